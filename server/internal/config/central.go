@@ -18,6 +18,9 @@ type Central struct {
 	Address      string `toml:"address"`
 	AdminAddress string `toml:"admin_address"`
 
+	// Database is the URL of PostgreSQL, or empty for SQLite. It may hold a password.
+	Database string `toml:"database"`
+
 	Certificate string `toml:"certificate"`
 	Key         string `toml:"key"`
 	AlwaysTLS   bool   `toml:"always_tls"`

@@ -9,30 +9,20 @@ import (
 
 // Config is everything that weft.toml can hold.
 type Config struct {
-	Dir       string    `toml:"dir"`
-	Number    int       `toml:"number"`
-	System    string    `toml:"system"` // empty for the default, or for whichever system an instance joins
-	Listen    string    `toml:"listen"` // the host of every port that is given no address
-	Instance  Instance  `toml:"instance"`
-	App       App       `toml:"app"`
-	HTTP      HTTP      `toml:"http"`
-	Functions Functions `toml:"functions"`
-	Central   Central   `toml:"central"`
-}
+	Dir       string             `toml:"dir"`
+	Number    int                `toml:"number"`
+	System    string             `toml:"system"` // empty for the default, or for whichever system an instance joins
+	Listen    string             `toml:"listen"` // the host of every port that is given no address
+	Instance  Instance           `toml:"instance"`
+	App       App                `toml:"app"`
+	HTTP      HTTP               `toml:"http"`
+	Functions Functions          `toml:"functions"`
+	Central   Central            `toml:"central"`
+	Deploy    Deploy             `toml:"deploy"`
+	Programs  map[string]Program `toml:"programs"`
 
-// App is the application and how its workers are supervised.
-type App struct {
-	Name    string            `toml:"name"`
-	Binary  string            `toml:"binary"`
-	Args    []string          `toml:"args"`
-	Env     map[string]string `toml:"env"`
-	Workers int               `toml:"workers"`
-	Slots   int               `toml:"slots"`
-
-	StartTimeout    Duration `toml:"start_timeout"`
-	HangTimeout     Duration `toml:"hang_timeout"`
-	StreamGrace     Duration `toml:"stream_grace"`
-	ShutdownTimeout Duration `toml:"shutdown_timeout"`
+	// Local is what the file, the environment and the flags said, in that order.
+	Local []Setting `toml:"-"`
 }
 
 // HTTP is the settings of the ICM.
@@ -73,16 +63,8 @@ func Default() Config {
 		Instance: Instance{JoinTimeout: Duration(5 * time.Minute)},
 		// Holds 64 calls of the largest size.
 		Functions: Functions{MaxBufferedBytes: 1 << 30},
-		App: App{
-			// More workers multiply a program's pools, limiters and timers.
-			Workers: 1,
-			// net/http has no such limit, and a long poll holds a slot.
-			Slots:           16384,
-			StartTimeout:    Duration(5 * time.Minute),
-			HangTimeout:     Duration(30 * time.Second),
-			StreamGrace:     Duration(10 * time.Second),
-			ShutdownTimeout: Duration(30 * time.Second),
-		},
+		App:       defaultApp(),
+		Deploy:    defaultDeploy(),
 		HTTP: HTTP{
 			// Even for an empty handler, workers need about as much CPU as the ICM.
 			Loops:          min(max(runtime.GOMAXPROCS(0)/2, 1), 16),

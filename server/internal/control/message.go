@@ -88,6 +88,7 @@ type Message struct {
 	Loop      int             `json:"loop,omitzero"`
 	Workers   int             `json:"workers,omitzero"` // in the ICM's Start
 	Slots     int             `json:"slots,omitzero"`
+	App       string          `json:"app,omitzero"` // in an Offer
 	Reason    string          `json:"reason,omitzero"`
 	Functions []string        `json:"functions,omitzero"`
 	Limits    ServerLimits    `json:"limits,omitzero"`
@@ -123,4 +124,23 @@ type Credential struct {
 	Instance string `json:"instance"`
 	System   string `json:"system"`
 	CallPort string `json:"call_port"` // the instance's function port
+	Assignment
+}
+
+// Assignment is what a worker must know of its application before it says Hello.
+type Assignment struct {
+	App     string `json:"app"`
+	Release int    `json:"release"` // 0 for a binary that is not in the system database
+	// Step asks for the release's one-time step instead of serving. Exit status 0 says that it is done.
+	Step bool `json:"step,omitzero"`
+	// ReadyPath must be answered with 2xx by the handler before Hello.
+	ReadyPath   string                `json:"ready_path,omitzero"`
+	DataSources map[string]DataSource `json:"data_sources,omitzero"`
+}
+
+// DataSource is a config.DataSource whose file has been read.
+type DataSource struct {
+	Driver         string `json:"driver"`
+	DSN            string `json:"dsn"`
+	MaxConnections int    `json:"max_connections,omitzero"`
 }

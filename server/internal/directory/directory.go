@@ -3,7 +3,10 @@
 // while central services are away.
 package directory
 
-import "github.com/weft/weft/server/internal/credentials"
+import (
+	"github.com/weft/weft/server/internal/config"
+	"github.com/weft/weft/server/internal/credentials"
+)
 
 // Directory is the Settings of a control.Directory message.
 type Directory struct {
@@ -13,8 +16,23 @@ type Directory struct {
 	// Vacant says that no worker has run for longer than a restart takes.
 	Vacant bool                 `json:"vacant"`
 	Keys   credentials.CallKeys `json:"keys"`
+	// Behind says that the instance lacks a release or setting that the system has, which fails its readiness.
+	Behind bool `json:"behind"`
+	// Applications are those of this instance.
+	Applications []Application `json:"applications"`
 	// Others are the other instances.
 	Others []Instance `json:"others"`
+}
+
+// Application says which requests are an application's, and how they wait.
+type Application struct {
+	Name    string                  `json:"name"`
+	Routes  []config.Route          `json:"routes"`
+	Queues  map[string]config.Queue `json:"queues"`
+	Stopped bool                    `json:"stopped"`
+	// Canary are the workers, by Peer, that get CanaryPercent of its requests. The others get the rest.
+	Canary        []int `json:"canary"`
+	CanaryPercent int   `json:"canary_percent"`
 }
 
 // Instance is where calls can go that this instance does not serve.

@@ -1,0 +1,32 @@
+package config
+
+// Source is where a value comes from.
+type Source string
+
+// The sources. Each overrides those before it.
+const (
+	FromDefault Source = "default"
+	// FromRelease is the arguments and environment that were deployed with the binary.
+	FromRelease Source = "release"
+	// FromGiven is the rest of what "weft up" or a drop folder said of an application.
+	FromGiven       Source = "given"
+	FromFile        Source = "file"
+	FromEnvironment Source = "environment"
+	FromFlag        Source = "flag"
+	// FromDatabase is what "weft config set" stored.
+	FromDatabase Source = "database"
+)
+
+// Scope is what a stored setting applies to. An empty field means all.
+type Scope struct {
+	App      string `json:"app,omitzero"`
+	Instance string `json:"instance,omitzero"`
+}
+
+// Setting is one key's value from one source.
+type Setting struct {
+	Scope
+	Key    string `json:"key"`   // dotted, as in "app.env.REGION"
+	Value  string `json:"value"` // in TOML
+	Source Source `json:"source"`
+}

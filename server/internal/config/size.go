@@ -1,0 +1,37 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Size is a number of bytes written with its unit, such as "512MiB".
+type Size int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	bytes, err := humanize.ParseBytes(string(text))
+	if err != nil || bytes > math.MaxInt64 {
+		return fmt.Errorf(`%q is not a size; write it with a unit, like "512MiB" or "2GiB"`, text)
+	}
+	*s = Size(bytes)
+	return nil
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// String is exact, so that it can be read again.
+func (s Size) String() string {
+	unit := "B"
+	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if s == 0 || s%1024 != 0 {
+			break
+		}
+		s, unit = s/1024, larger
+	}
+	return strconv.FormatInt(int64(s), 10) + unit
+}
