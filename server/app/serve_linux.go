@@ -18,7 +18,11 @@ func serve(server *http.Server, ownServer bool) error {
 	if !worker.Supervised() {
 		return serveAlone(server)
 	}
-	return worker.Serve(server, &functions, ownServer)
+	credential, err := worker.Credential()
+	if err != nil {
+		return err
+	}
+	return worker.Serve(server, &functions, ownServer, &life{assignment: credential.Assignment})
 }
 
 func dial(ctx context.Context) (*client.Client, error) {

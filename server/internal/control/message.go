@@ -80,6 +80,16 @@ const (
 	Leaving Kind = "leaving"
 )
 
+// Between a worker and the controller.
+const (
+	// Serving tells a worker that it is in service: the ICM has taken its Offer.
+	Serving Kind = "serving"
+	// Ask, in either direction, brings a Question with its input in Settings. A worker is asked only what its Hello Answers.
+	Ask Kind = "ask"
+	// Answer has the Serial of its Ask, and the output in Settings or a Reason for failing.
+	Answer Kind = "answer"
+)
+
 // Message is one datagram. Each Kind names the fields it uses.
 type Message struct {
 	Kind      Kind            `json:"kind"`
@@ -94,6 +104,10 @@ type Message struct {
 	Limits    ServerLimits    `json:"limits,omitzero"`
 	Worker    WorkerSettings  `json:"worker,omitzero"`
 	Settings  json.RawMessage `json:"settings,omitzero"`
+
+	Serial   int      `json:"serial,omitzero"`
+	Question string   `json:"question,omitzero"`
+	Answers  []string `json:"answers,omitzero"`
 
 	// Files are descriptors. Sending a message closes them; its receiver owns them.
 	Files []int `json:"-"`

@@ -32,6 +32,7 @@ type child struct {
 	channel *control.Channel
 	// lastSend is closed when the latest message has been sent.
 	lastSend chan struct{}
+	conversation
 	// unreachable ends a child that has missed a message, and so is out of step.
 	unreachable func(error)
 	stderr      *stderrTail
@@ -150,9 +151,12 @@ func (c *controller) listen(p *child) {
 	for {
 		message, err := p.channel.Receive()
 		if errors.Is(err, io.EOF) {
+			p.asked.End()
 			return
 		}
-		control.CloseFiles(message.Files)
+		if control.CloseFiles(message.Files); c.converse(p, message) {
+			continue
+		}
 		c.locked(func() {
 			if err != nil {
 				c.kill(p, "sent a malformed message: "+err.Error())

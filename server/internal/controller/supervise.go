@@ -86,6 +86,9 @@ func (c *controller) running(p *child) {
 	}
 	p.state, p.served, u.served = StateRunning, true, true
 	p.setDeadline(nil)
+	if u.role == RoleWorker {
+		p.send(control.Message{Kind: control.Serving})
+	}
 	c.log.Info("running", "process", u.name, "pid", p.process.Pid)
 	if u.next == p {
 		c.drain(u.current)

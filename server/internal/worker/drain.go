@@ -3,10 +3,12 @@
 package worker
 
 import (
+	"context"
 	"maps"
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -27,23 +29,50 @@ func watchTermination() <-chan os.Signal {
 	return terminated
 }
 
+// awaitReason reports whether the program knows that the worker is to stop.
+func (w *worker) awaitReason(a *anchor, terminated <-chan os.Signal) (programKnows bool) {
+	for entered := w.entered.done; ; entered = nil {
+		select {
+		case <-entered:
+			w.program.Enter()
+		case <-w.drainAsked.done:
+			return false
+		case <-terminated:
+			return true
+		case <-a.stopping.done:
+			return true
+		}
+	}
+}
+
 // awaitStop waits for a reason to stop, and then until the work is done.
 func (w *worker) awaitStop(a *anchor, terminated <-chan os.Signal, ownServer bool) {
-	programKnows := true
-	select {
-	case <-w.drainAsked:
-		programKnows = false
-	case <-terminated:
-	case <-a.stopping.done:
-	}
-	_ = w.channel.Send(control.Message{Kind: control.Leaving}) // obey notices a controller that is gone
+	programKnows := w.awaitReason(a, terminated)
+	_ = w.channel.Send(control.Message{Kind: control.Leaving}) // receive notices a controller that is gone
 	began := time.Now()
 	over := func(grace time.Duration) bool { return time.Since(began) >= grace }
+	draining, cutShort := context.WithTimeout(context.Background(), w.settings.RequestGrace)
+	drained := newSignalOnce()
+	go func() {
+		defer drained.fire()
+		w.program.Drain(draining)
+	}()
+	stop := sync.OnceFunc(func() {
+		cutShort()
+		<-drained.done
+		w.program.Stop()
+	})
+	defer stop()
 	// until reports false if the program called Server.Close.
 	until := func(done func(left workLeft) bool) bool {
 		for ; !a.closed.fired(); time.Sleep(drainPoll) {
 			left := w.workLeft()
-			if left.requests+left.flushed+left.eventStreams == 0 && a.stopping.fired() {
+			if !drained.fired() {
+				left.own++
+			} else if left == (workLeft{}) {
+				stop() // before SIGTERM and the end of Shutdown, at either of which main may return
+			}
+			if left.requests+left.own+left.flushed+left.eventStreams == 0 && a.stopping.fired() {
 				a.lift() // like net/http's, Shutdown does not wait for hijacked connections
 			}
 			if done(left) {
@@ -65,7 +94,9 @@ func (w *worker) awaitStop(a *anchor, terminated <-chan os.Signal, ownServer boo
 		shutDown(w.server, a)
 	}
 	// A program may exit on SIGTERM without draining, so whatever ends by itself comes first.
-	if !until(func(left workLeft) bool { return left.requests+left.flushed == 0 || over(w.settings.RequestGrace) }) {
+	if !until(func(left workLeft) bool {
+		return left.requests+left.own+left.flushed == 0 || over(w.settings.RequestGrace)
+	}) {
 		return
 	}
 	if !programKnows && len(terminated) == 0 {
@@ -75,13 +106,12 @@ func (w *worker) awaitStop(a *anchor, terminated <-chan os.Signal, ownServer boo
 	until(func(left workLeft) bool { return left == workLeft{} })
 }
 
-type workLeft struct{ requests, flushed, eventStreams, hijacked int }
+// workLeft counts in own the Program.Drain that has not returned.
+type workLeft struct{ requests, own, flushed, eventStreams, hijacked int }
 
 func (w *worker) workLeft() (left workLeft) {
 	// Until every link has said so, more requests may be on their way.
-	select {
-	case <-w.drainAsked:
-	default:
+	if !w.drainAsked.fired() {
 		left.requests++
 	}
 	if slices.ContainsFunc(w.currentLinks(), func(k *link) bool { return !k.drained.Load() }) {

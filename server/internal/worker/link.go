@@ -61,7 +61,7 @@ func (k *link) listen() {
 	_ = poller.Read(func(uintptr) bool {
 		for {
 			if err := k.receive(); err != nil {
-				k.worker.die(fmt.Errorf("the link to the ICM is corrupt: %w", err))
+				Die(fmt.Errorf("the link to the ICM is corrupt: %w", err))
 			}
 			if k.In.Sleep() {
 				return false
@@ -177,7 +177,7 @@ func (k *link) reserve(x *exchange, size int) (room []byte, ok bool) {
 			return room, true
 		}
 		if !errors.Is(err, shm.ErrFull) {
-			k.worker.die(fmt.Errorf("the link to the ICM is corrupt: %w", err))
+			Die(fmt.Errorf("the link to the ICM is corrupt: %w", err))
 		}
 		k.Out.Wake()
 		k.room.Wait()

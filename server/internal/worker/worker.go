@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"net/http"
 	"os"
@@ -59,7 +58,10 @@ type worker struct {
 	settings  control.WorkerSettings
 	counters  *shm.CounterRow
 
-	drainAsked chan struct{}
+	program    Program
+	joined     chan struct{} // closed once settings and counters are set
+	entered    signalOnce
+	drainAsked signalOnce
 	halted     atomic.Bool // Server.Close was called: begin nothing more
 
 	mu        sync.Mutex
@@ -67,14 +69,27 @@ type worker struct {
 	longLived map[*exchange]struct{} // open-ended replies and hijacked connections
 }
 
+// Program is what a worker runs beside its handler.
+type Program interface {
+	// Start returns when the program is ready, and adds to its Hello. ctx ends if the
+	// worker is to stop instead. After a failure, no other method is called.
+	Start(ctx context.Context, hello *control.Message) error
+	// Enter says that the worker is in service. It never follows Drain, and must not wait.
+	Enter()
+	// Drain ends the program's own work while the requests finish. It returns when ctx ends, at the latest.
+	Drain(ctx context.Context)
+	// Stop comes last, when the requests have finished and Drain has returned.
+	Stop()
+}
+
 // Serve serves until the controller or the program stops the server, and then
 // drains. ownServer says that the program has no access to server.
-func Serve(server *http.Server, functions *client.Functions, ownServer bool) error {
+func Serve(server *http.Server, functions *client.Functions, ownServer bool, program Program) error {
 	if err := checkServer(server); err != nil {
 		return err
 	}
 	if serving.Swap(true) {
-		return errors.New("weft: a worker serves one handler; serve other ports with net/http")
+		return errors.New("weft: a worker serves one handler; serve other ports with app.Listen")
 	}
 	anchor, err := dropAnchor(server)
 	if err != nil {
@@ -82,37 +97,84 @@ func Serve(server *http.Server, functions *client.Functions, ownServer bool) err
 	}
 	defer anchor.lift()
 	w := &worker{
-		server: server, handler: server.Handler, functions: functions, base: anchor.base, drainAsked: make(chan struct{}),
+		server: server, handler: server.Handler, functions: functions, base: anchor.base, program: program,
+		joined: make(chan struct{}), entered: newSignalOnce(), drainAsked: newSignalOnce(),
 		links: map[*link]struct{}{}, longLived: map[*exchange]struct{}{},
 	}
 	if w.handler == nil {
 		w.handler = http.DefaultServeMux
 	}
 	terminated := watchTermination()
-	if err := w.join(); err != nil {
+	hello := control.Message{Kind: control.Hello, Version: control.Version, Limits: serverLimits(server), Functions: functions.Names()}
+	if err := w.start(&hello, anchor, terminated); err != nil {
+		return err
+	}
+	if err := w.join(hello); err != nil {
+		program.Stop()
 		return fmt.Errorf("weft: joining the controller: %w", err)
 	}
-	go w.obey()
 	go w.beat()
 	w.awaitStop(anchor, terminated, ownServer)
 	return http.ErrServerClosed
 }
 
-func (w *worker) join() (err error) {
-	if w.channel, err = control.Open(control.ChannelFD); err != nil {
+// start returns http.ErrServerClosed if the worker was told to stop meanwhile.
+func (w *worker) start(hello *control.Message, a *anchor, terminated <-chan os.Signal) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	started := make(chan error, 1)
+	go func() { started <- w.program.Start(ctx, hello) }()
+	select {
+	case err := <-started:
 		return err
+	case <-terminated:
+	case <-a.stopping.done:
 	}
-	hello := control.Message{Kind: control.Hello, Version: control.Version, Limits: serverLimits(w.server), Functions: w.functions.Names()}
-	if err := w.channel.Send(hello); err != nil {
-		return err
+	if cancel(); <-started == nil {
+		w.program.Stop()
 	}
-	start, err := w.channel.Receive()
+	return http.ErrServerClosed
+}
+
+func (w *worker) join(hello control.Message) error {
+	l, err := controller()
 	if err != nil {
 		return err
 	}
+	w.channel, hello.Answers = l.channel, answeredQuestions()
+	l.worker.Store(w)
+	if err := w.channel.Send(hello); err != nil {
+		return err
+	}
+	<-w.joined
+	return nil
+}
+
+func (w *worker) obey(message control.Message) {
+	switch message.Kind {
+	case control.Start:
+		if err := w.settle(message); err != nil {
+			Die(fmt.Errorf("joining the controller: %w", err))
+		}
+	case control.Attach:
+		if err := w.attach(message.Peer, message.Files); err != nil {
+			Die(fmt.Errorf("cannot attach to the ICM: %w", err))
+		}
+	case control.Detach:
+		w.detach(message.Peer)
+	case control.Serving:
+		w.entered.fire()
+	case control.Drain:
+		w.drainAsked.fire()
+	default:
+		control.CloseFiles(message.Files)
+	}
+}
+
+func (w *worker) settle(start control.Message) error {
 	defer control.CloseFiles(start.Files)
-	if start.Kind != control.Start || len(start.Files) == 0 {
-		return fmt.Errorf("got %q instead of %q", start.Kind, control.Start)
+	if len(start.Files) == 0 {
+		return control.ErrFilesLost
 	}
 	table, err := shm.OpenCounters(start.Files[0])
 	if err != nil {
@@ -121,37 +183,8 @@ func (w *worker) join() (err error) {
 	w.settings, w.counters = start.Worker, &table.Rows[0]
 	// The program may use up all descriptors, and the next ICM must still get its links.
 	w.channel.Reserve(w.settings.Loops * (control.LinkFiles + 1))
+	close(w.joined)
 	return nil
-}
-
-func (w *worker) obey() {
-	askDrain := sync.OnceFunc(func() { close(w.drainAsked) })
-	for {
-		message, err := w.channel.Receive()
-		if errors.Is(err, io.EOF) {
-			os.Exit(1) // the controller is gone, and the lifeline is about to kill us anyway
-		}
-		switch {
-		case err != nil:
-		case message.Kind == control.Attach:
-			err = w.attach(message.Peer, message.Files)
-		case message.Kind == control.Detach:
-			w.detach(message.Peer)
-		case message.Kind == control.Drain:
-			askDrain()
-		default:
-			control.CloseFiles(message.Files)
-		}
-		if err != nil {
-			w.die(fmt.Errorf("cannot attach to the ICM: %w", err))
-		}
-	}
-}
-
-// die is for a worker that can no longer serve. The controller shows the reason and replaces it.
-func (w *worker) die(reason error) {
-	fmt.Fprintln(os.Stderr, "weft:", reason)
-	os.Exit(1)
 }
 
 func (w *worker) beat() {

@@ -1,0 +1,51 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/weft/weft/server/internal/control"
+)
+
+// errNotAnswered says that a worker has no answer to a question, or has not said Hello yet.
+var errNotAnswered = errors.New("the worker does not answer that")
+
+// conversation is the questions between the controller and one worker.
+type conversation struct {
+	asked   control.Questions
+	answers []string // from its Hello; the controller's mutex guards it
+}
+
+// answerer returns what answers a worker's question, or nil. It runs without the mutex, and
+// the worker's later messages wait for it, so it must not wait for that worker.
+func (c *controller) answerer(_ *child, question string) control.Answerer {
+	return map[string]control.Answerer{}[question]
+}
+
+// converse reports whether a child's message was a question or an answer.
+func (c *controller) converse(p *child, message control.Message) bool {
+	switch message.Kind {
+	case control.Ask:
+		_ = p.channel.Send(c.answerer(p, message.Question).Reply(message)) // fails only if it has ended
+	case control.Answer:
+		message.Files = nil // closed already
+		p.asked.Answered(message)
+	case control.Hello:
+		c.locked(func() { p.answers = message.Answers })
+		return false
+	default:
+		return false
+	}
+	return true
+}
+
+// askWorker asks what the worker answers with worker.Answer. Call it without the mutex.
+func askWorker[Out, In any](ctx context.Context, c *controller, p *child, question string, in In) (out Out, err error) {
+	var known bool
+	if c.reading(func() { known = slices.Contains(p.answers, question) }); !known {
+		return out, errNotAnswered
+	}
+	out, _, err = control.Put[Out](ctx, &p.asked, p.channel, question, in)
+	return out, err
+}
