@@ -24,7 +24,7 @@ var (
 // Main runs a package's tests and removes the programs that they built.
 func Main(m *testing.M) {
 	// Commands must not find the developer's own system.
-	for _, name := range []string{"WEFT_DIR", "WEFT_CENTRAL", "WEFT_TOKEN", "WEFT_TOKEN_FILE"} {
+	for _, name := range []string{"WEFT_DIR", "WEFT_CENTRAL", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "WEFT_DATABASE"} {
 		os.Unsetenv(name)
 	}
 	var err error

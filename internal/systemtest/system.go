@@ -27,6 +27,7 @@ type Options struct {
 	// Join makes it a "weft instance" that joins the central services at this address, with Token.
 	Join, Token   string
 	Home          string // that of an earlier system, to start on its state
+	Database      string // the URL of PostgreSQL, from package pgtest; empty for SQLite
 	StandardPorts bool   // for a network namespace: Config is taken as it is
 }
 
@@ -94,6 +95,9 @@ func Launch(tb testing.TB, options Options) *System {
 	cmd := exec.Command("sh", slices.Concat([]string{"-c", script, "sh", s.weft}, command, options.Args)...)
 	if cmd.Dir = s.Home; options.Join != "" {
 		cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+options.Token)
+	}
+	if options.Database != "" {
+		cmd.Env = append(cmd.Environ(), "WEFT_DATABASE="+options.Database)
 	}
 	s.Process = Start(tb, cmd)
 	return s

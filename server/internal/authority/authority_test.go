@@ -20,7 +20,7 @@ import (
 var check = testenv.Check
 
 func open(t *testing.T, dir string) *Authority {
-	database := testenv.Must(store.Open(t.Context(), dir))
+	database := testenv.Must(store.Open(t.Context(), store.Location{Dir: dir}))
 	a := testenv.Must(Open(t.Context(), Options{Dir: dir, Store: database}))
 	t.Cleanup(func() {
 		a.Close()

@@ -18,7 +18,7 @@ var errRevoked = protocol.Errorf(protocol.CodeUnauthorized, "the token has been 
 
 // loadCredentials opens the system database, and makes the lock table, whose hashes need a secret.
 func (s *Server) loadCredentials() (err error) {
-	if s.database, err = store.Open(s.life, s.options.Dir); err != nil {
+	if s.database, err = store.Open(s.life, store.Location{Dir: s.options.Dir, URL: s.options.Database}); err != nil {
 		return err
 	}
 	// Only an earlier start, which had a database, makes the journal.

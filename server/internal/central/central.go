@@ -39,6 +39,8 @@ type Options struct {
 	Listen string // a TCP address; if empty, there is only the socket in Dir
 	// Listener is used in place of Listen, and closed with the server.
 	Listener net.Listener
+	// Database is the URL of PostgreSQL, or empty for SQLite in Dir.
+	Database string
 
 	// CertFile and KeyFile replace the certificate made at first start. Tokens
 	// then carry no pin, and clients check the certificate in the usual way.
@@ -66,6 +68,7 @@ type Server struct {
 	log        *slog.Logger
 	claim      *os.File
 	database   *store.Store
+	audits     auditQueue
 	messages   *message.Server
 	authority  *authority.Authority
 	waits      sync.Map // of *guardedWait
@@ -106,6 +109,7 @@ func Open(options Options) (*Server, error) {
 	options.CompactAbove = cmp.Or(options.CompactAbove, 64<<20)
 	s := &Server{options: options, log: cmp.Or(options.Logger, slog.Default()), connections: map[*connection]struct{}{}}
 	s.life, s.stop = context.WithCancelCause(context.Background())
+	s.audits.added, s.audits.tried = make(chan struct{}, 1), make(chan struct{})
 	s.closing = sync.OnceValue(s.close)
 	var err error
 	if s.claim, err = statedir.Claim(options.Dir, ClaimName); err != nil {
@@ -116,7 +120,7 @@ func Open(options Options) (*Server, error) {
 		s.listeners = append(s.listeners, options.Listener)
 	}
 	// Listening comes before recovery, so that a port in use changes nothing.
-	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openMessages, s.serveTokens} {
+	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openMessages, s.serveTokens, s.serveAuditLog} {
 		if err := step(); err != nil {
 			s.Close()
 			return nil, err
@@ -131,6 +135,7 @@ func Open(options Options) (*Server, error) {
 	s.running.Go(s.keepTime)
 	s.running.Go(s.keepJournal)
 	s.running.Go(s.keepTidy)
+	s.running.Go(s.keepAuditLog)
 	context.AfterFunc(s.life, s.hangUp)
 	return s, nil
 }
@@ -159,6 +164,9 @@ func (s *Server) close() (err error) {
 	}
 	if s.messages != nil {
 		s.messages.Close()
+	}
+	for _, entry := range s.storeAudits() {
+		s.logUnstored(entry)
 	}
 	s.closeCredentials()
 	s.turnstile.event.Close()

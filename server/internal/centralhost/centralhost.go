@@ -74,7 +74,7 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 	log, c := slog.New(slog.NewTextHandler(os.Stderr, nil)), settings.Central
 	services, err := central.Open(central.Options{
 		Dir: settings.Dir, System: settings.System, Listen: c.Address, CertFile: c.Certificate, KeyFile: c.Key, AlwaysTLS: c.AlwaysTLS,
-		Limits: c.Limits(), MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
+		Database: c.Database, Limits: c.Limits(), MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
 		Extend: func(services *central.Server) { extend(services, settings.Dir) },
 	})
 	if err != nil {

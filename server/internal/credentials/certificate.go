@@ -10,12 +10,12 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/statedir"
 )
 
 // CertificateName is the host name in the certificate that Load makes.
@@ -151,7 +151,7 @@ func (s *Set) RotateCertificate(now time.Time, overlap time.Duration) error {
 		return err
 	}
 	path := filepath.Join(s.dir, CertificateFile)
-	if err := publish(path, file, os.Rename); err != nil {
+	if err := statedir.WriteFile(path, file); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	s.Certificate = next

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/statedir"
 )
 
 // Files in the state directory.
@@ -84,7 +85,7 @@ func (s *Set) path(name string) string { return filepath.Join(s.dir, name+".toke
 
 // Replace rewrites the file of one of the tokens.
 func (s *Set) Replace(token protocol.Token) error {
-	if err := publish(s.path(token.Name), []byte(token.Text()+"\n"), os.Rename); err != nil {
+	if err := statedir.WriteFile(s.path(token.Name), []byte(token.Text()+"\n")); err != nil {
 		return fmt.Errorf("cannot write %s: %w", s.path(token.Name), err)
 	}
 	*s.Tokens()[token.Name] = token
@@ -111,30 +112,8 @@ func readOrCreate(path string, create func() ([]byte, error)) ([]byte, error) {
 	if content, err = create(); err != nil {
 		return nil, err
 	}
-	if err := publish(path, content, os.Link); err != nil && !errors.Is(err, os.ErrExist) {
+	if err := statedir.Publish(path, content, os.Link); err != nil && !errors.Is(err, os.ErrExist) {
 		return nil, err
 	}
 	return os.ReadFile(path)
-}
-
-// publish makes a file of mode 0600 appear whole or not at all.
-func publish(path string, content []byte, name func(from, to string) error) error {
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	file, err := os.CreateTemp(dir.Name(), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := name(file.Name(), path); err != nil {
-		return err
-	}
-	return dir.Sync()
 }

@@ -112,7 +112,7 @@ func (f *failingStore) ChangeMembers(ctx context.Context, records map[string][]b
 
 func TestMembersJoinWhileTheDatabaseFailsAndAreSavedLater(t *testing.T) {
 	t.Parallel()
-	database := &failingStore{Store: testenv.Must(store.Open(t.Context(), t.TempDir()))}
+	database := &failingStore{Store: testenv.Must(store.Open(t.Context(), store.Location{Dir: t.TempDir()}))}
 	defer database.Close()
 	check(t, database.ChangeMembers(t.Context(), map[string][]byte{"damaged": {1, 2, 3}}))
 	database.full.Store(true)

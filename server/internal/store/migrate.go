@@ -2,11 +2,14 @@ package store
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 )
 
 // migrations[i] takes the schema from version i to i+1. One that has been released never changes.
+// Every table has a primary key, and comes after the tables that it refers to.
 var migrations = []string{`
 CREATE TABLE schema_version (version BIGINT NOT NULL);
 INSERT INTO schema_version (version) VALUES (0);
@@ -26,12 +29,27 @@ CREATE TABLE token_keys (
 	created_ms BIGINT NOT NULL,
 	retires_ms BIGINT,
 	PRIMARY KEY (token, ordinal)
-)`,
+)`, `
+CREATE TABLE fences (name TEXT NOT NULL PRIMARY KEY, token BIGINT NOT NULL);
+CREATE TABLE audit (
+	id BIGINT NOT NULL PRIMARY KEY,
+	time_ms BIGINT NOT NULL,
+	who TEXT NOT NULL,
+	action TEXT NOT NULL,
+	target TEXT NOT NULL,
+	detail TEXT NOT NULL,
+	failure TEXT NOT NULL
+);
+` + deployTables + ";" + daemonTables,
 }
 
 // version returns the version of the schema, or refuses one that steps do not reach.
 func (s *Store) version(ctx context.Context, steps []string) (version int, err error) {
-	if err := s.db.QueryRowContext(ctx, `SELECT version FROM schema_version`).Scan(&version); err != nil || version < 1 {
+	err = s.Row(ctx, `SELECT version FROM schema_version`).Scan(&version)
+	if errors.Is(err, ErrUnavailable) {
+		return 0, err
+	}
+	if err != nil || version < 1 {
 		return 0, fmt.Errorf("%s is not a Weft system database: it has no schema version", s.name)
 	}
 	if version > len(steps) {
@@ -41,19 +59,26 @@ func (s *Store) version(ctx context.Context, steps []string) (version int, err e
 	return version, nil
 }
 
-// migrate runs the steps after a version, each in a transaction of its own.
-func (s *Store) migrate(ctx context.Context, version int, steps []string) error {
-	for ; version < len(steps); version++ {
-		err := s.change(ctx, func(tx *sql.Tx) error {
-			if _, err := tx.ExecContext(ctx, steps[version]); err != nil {
-				return err
-			}
-			_, err := tx.ExecContext(ctx, `UPDATE schema_version SET version = $1`, version+1)
-			return err
-		})
-		if err != nil {
+// migrate runs the steps after a version.
+func (tx *Tx) migrate(version int, steps []string) error {
+	if version == len(steps) {
+		return nil
+	}
+	for _, step := range steps[version:] {
+		if err := tx.script(tx.store.engine.adapt(step)); err != nil {
 			return fmt.Errorf("the schema stays at version %d: %w", version, err)
 		}
 	}
-	return nil
+	_, err := tx.Exec(`UPDATE schema_version SET version = $1`, len(steps))
+	return err
+}
+
+var createTable = regexp.MustCompile(`CREATE TABLE (\w+)`)
+
+// tablesOf lists the tables that steps make, each after those that it refers to.
+func tablesOf(steps []string) (tables []string) {
+	for _, match := range createTable.FindAllStringSubmatch(strings.Join(steps, ";"), -1) {
+		tables = append(tables, match[1])
+	}
+	return tables
 }

@@ -3,71 +3,139 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
 
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
+	sqlitelib "modernc.org/sqlite/lib"
 )
 
 // FileName is the SQLite database in the state directory.
 const FileName = "system.db"
 
-// A rollback journal, unlike WAL, leaves one file that reading never changes. EXTRA
-// also syncs the directory once the journal is removed, which is the commit.
-const sqliteOptions = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=synchronous(EXTRA)&_pragma=foreign_keys(1)&_pragma=secure_delete(1)"
+const (
+	logSuffix = "-wal"
 
-// Open opens the database in a state directory, creating or migrating it as needed.
-// It changes nothing in a file that is damaged or has a newer schema.
-func Open(ctx context.Context, dir string) (*Store, error) { return openSQLite(ctx, dir, migrations) }
+	// With a write-ahead log, readers and the writer do not wait for each other, and FULL
+	// syncs it at every commit. A log that grew during a long read is cut back to 16 MiB.
+	sqliteWriter = "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=journal_size_limit(16777216)" +
+		"&_pragma=foreign_keys(1)&_pragma=secure_delete(FAST)&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)"
+	sqliteReader = "_pragma=busy_timeout(5000)&_pragma=query_only(1)"
 
-func openSQLite(ctx context.Context, dir string, steps []string) (*Store, error) {
-	path, err := filepath.Abs(filepath.Join(dir, FileName))
-	if err != nil {
-		return nil, err
-	}
-	// SQLite would make the file readable to all. Its journal takes the file's mode.
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the system database: %w", err)
-	}
-	file.Close()
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: sqliteOptions}).String())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(1)
-	s := &Store{db: db, name: path}
-	version, err := s.inspectSQLite(ctx, steps)
-	if err == nil {
-		s.isNew = version == 0
-		err = s.migrate(ctx, version, steps)
-	}
-	if err != nil {
-		db.Close()
-		return nil, err
-	}
-	return s, nil
+	// wholeCheckBytes is the size up to which a start checks every page of the file.
+	wholeCheckBytes = 4 << 20
+)
+
+// essentialTables are checked at every start. They are small, and say who may do what.
+var essentialTables = tablesOf(migrations[:1])
+
+type sqliteEngine struct{ writers *sql.DB }
+
+func sqliteHandle(path, options string) *sql.DB {
+	db, _ := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()) // it only looks up the driver
+	return db
 }
 
-// inspectSQLite checks the file and returns the version of its schema, 0 if it has none yet.
+func newSQLite(path, readerOptions string) *Store {
+	return newStore(sqliteEngine{sqliteHandle(path, sqliteWriter)}, sqliteHandle(path, readerOptions), path)
+}
+
+// openSQLite returns the version of the file's schema, 0 if it has none yet. It changes
+// nothing in a file that is damaged or has a newer schema.
+func openSQLite(ctx context.Context, path string, steps []string) (_ *Store, version int, err error) {
+	if path, err = filepath.Abs(path); err != nil {
+		return nil, 0, err
+	}
+	// SQLite would make the file readable to all. Its log takes the file's mode.
+	if file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		file.Close()
+	} else if !errors.Is(err, os.ErrExist) {
+		return nil, 0, fmt.Errorf("cannot open the system database: %w", err)
+	}
+	options := sqliteReader
+	if _, err := os.Stat(path + logSuffix); err == nil {
+		options += "&mode=ro" // or closing would copy the log into the file
+	}
+	inspector := newSQLite(path, options)
+	defer inspector.Close()
+	if version, err = inspector.inspectSQLite(ctx, steps); err != nil {
+		return nil, 0, err
+	}
+	return newSQLite(path, sqliteReader), version, nil
+}
+
 func (s *Store) inspectSQLite(ctx context.Context, steps []string) (int, error) {
-	var verdict string
-	var objects int
-	err := s.db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict)
-	if err == nil && verdict == "ok" {
-		err = s.db.QueryRowContext(ctx, `SELECT count(*) FROM sqlite_schema`).Scan(&objects)
+	var objects, size int64
+	err := s.Row(ctx, `SELECT (SELECT count(*) FROM sqlite_schema), page_count * page_size FROM pragma_page_count, pragma_page_size`).Scan(&objects, &size)
+	if err != nil || objects == 0 {
+		return 0, s.damage(err)
 	}
-	if err != nil {
-		verdict = err.Error()
+	if size <= wholeCheckBytes {
+		if err := s.checkSQLite(ctx, "1"); err != nil {
+			return 0, err
+		}
+		return s.version(ctx, steps)
 	}
-	if verdict != "ok" {
-		return 0, fmt.Errorf("the system database %s is damaged or unreadable (%q); restore a copy, "+
-			"or move it away to start without its logon groups and named tokens", s.name, verdict)
+	version, err := s.version(ctx, steps)
+	for _, table := range essentialTables {
+		if err == nil {
+			err = s.checkSQLite(ctx, table)
+		}
 	}
-	if objects == 0 {
-		return 0, nil
-	}
-	return s.version(ctx, steps)
+	return version, err
 }
+
+// checkSQLite checks a table, or with a number the whole file.
+func (s *Store) checkSQLite(ctx context.Context, what string) error {
+	var verdict string
+	err := s.Row(ctx, `PRAGMA quick_check(`+what+`)`).Scan(&verdict)
+	if err == nil && verdict != "ok" {
+		err = errors.New(verdict)
+	}
+	return s.damage(err)
+}
+
+func (s *Store) damage(err error) error {
+	if err == nil || errors.Is(err, ErrFull) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	if cause, ok := errors.AsType[*sqlite.Error](err); ok {
+		err = cause
+	}
+	return fmt.Errorf("the system database %s is damaged or unreadable (%q); run weft restore --replace with a backup, "+
+		"or move it away to start without its releases, settings, daemons, logon groups and named tokens", s.name, err.Error())
+}
+
+func (e sqliteEngine) connect(ctx context.Context) (*sql.Conn, error) { return e.writers.Conn(ctx) }
+
+func (sqliteEngine) begin() string { return "BEGIN IMMEDIATE" }
+
+func (sqliteEngine) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return ctx, func() {}
+}
+
+func (sqliteEngine) explain(err error) error {
+	cause, ok := errors.AsType[*sqlite.Error](err)
+	if ok && (cause.Code() == sqlitelib.SQLITE_FULL || cause.Code() == sqlitelib.SQLITE_IOERR_SHMSIZE) {
+		return fmt.Errorf("%w: %w", ErrFull, err)
+	}
+	return err
+}
+
+// adapt has nothing to do: SQLite takes any name for a type, and never converts a blob.
+func (sqliteEngine) adapt(migration string) string { return migration }
+
+// erase overwrites freed pages, which is too slow for releases, and empties the log unless a reader needs it.
+func (sqliteEngine) erase(w *writer, change func() error) error {
+	ctx := context.Background()
+	_, _ = w.conn.ExecContext(ctx, `PRAGMA secure_delete = ON`) // the change reports a broken connection
+	err := change()
+	_, _ = w.conn.ExecContext(ctx, `PRAGMA secure_delete = FAST; PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)`)
+	_, _ = w.conn.ExecContext(ctx, `PRAGMA busy_timeout = 5000`)
+	return err
+}
+
+func (e sqliteEngine) close() error { return e.writers.Close() }

@@ -1,70 +1,140 @@
 // Package store is the system database. Only central services open it.
 //
-// Its SQL is what SQLite and PostgreSQL share: $1 placeholders, TEXT and BIGINT
-// columns, and ON CONFLICT. All that is SQLite's own is in sqlite.go.
+// Its SQL is what SQLite and PostgreSQL share: $1 placeholders, TEXT, BIGINT and BYTEA
+// columns, ON CONFLICT and RETURNING. On both, one connection writes, changes take
+// turns in the order of their arrival, reads never wait for them, and text sorts by
+// its bytes. What is a database's own is in sqlite.go and postgres.go.
 package store
 
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"sync"
+	"time"
 )
+
+const (
+	// maxReaders is how many reads run at once. Others wait.
+	maxReaders = 8
+	// maxWait bounds the wait for a turn, and for any answer from PostgreSQL.
+	maxWait = 10 * time.Second
+)
+
+// Errors that a caller may act on. Only ErrOutcomeUnknown can have changed anything.
+var (
+	ErrUnavailable    = errors.New("it is unavailable")
+	ErrFull           = errors.New("its disk is full")
+	ErrFenced         = errors.New("another has taken over")
+	ErrOutcomeUnknown = errors.New("the change may or may not be stored")
+)
+
+// Location says where a system database is.
+type Location struct {
+	Dir string // the state directory
+	URL string // of PostgreSQL, or empty for SQLite in Dir. It may hold a password.
+}
+
+// engine is what differs between the databases.
+type engine interface {
+	// connect returns a connection that may write.
+	connect(ctx context.Context) (*sql.Conn, error)
+	// begin returns the statement that starts a change.
+	begin() string
+	// bound returns the context of one statement. That of a change never ends with its caller's.
+	bound(ctx context.Context) (context.Context, context.CancelFunc)
+	// explain adds ErrUnavailable or ErrFull to a driver's error where one applies.
+	explain(err error) error
+	// adapt turns a migration into the database's dialect.
+	adapt(migration string) string
+	// erase runs a change so that what it deletes cannot be found on the disk, if the database can.
+	erase(writer *writer, change func() error) error
+	close() error
+}
 
 // Store is an open system database. It is safe for concurrent use, and a change
 // is on the disk when its method returns.
 type Store struct {
-	db    *sql.DB
-	name  string // for errors
-	isNew bool
+	engine  engine
+	readers *sql.DB
+	name    string // for errors; it holds no password
+	isNew   bool
+
+	turn   chan struct{} // holds a value while somebody uses writer
+	writer *writer       // nil while there is no connection
+
+	life    context.Context
+	end     context.CancelCauseFunc
+	closing func() error
 }
+
+func newStore(engine engine, readers *sql.DB, name string) *Store {
+	readers.SetMaxOpenConns(maxReaders)
+	readers.SetMaxIdleConns(maxReaders)
+	readers.SetConnMaxIdleTime(time.Minute)
+	s := &Store{engine: engine, readers: readers, name: name, turn: make(chan struct{}, 1)}
+	s.life, s.end = context.WithCancelCause(context.Background())
+	s.closing = sync.OnceValue(s.close)
+	return s
+}
+
+// Name returns the file or the address of the database, without any password.
+func (s *Store) Name() string { return s.name }
 
 // IsNew reports whether Open found no schema and made one.
 func (s *Store) IsNew() bool { return s.isNew }
 
-// Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+// Life ends when the store is closed, or with ErrFenced when other central services have taken the database.
+func (s *Store) Life() context.Context { return s.life }
 
-// change runs work in one transaction.
-func (s *Store) change(ctx context.Context, work func(*sql.Tx) error) error {
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err == nil {
-		if err = work(tx); err == nil {
-			err = tx.Commit()
-		} else {
-			_ = tx.Rollback() // the first error is the cause
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write to the system database %s: %w", s.name, err)
-	}
-	return nil
+// Close waits for the change that is running, and closes the database.
+func (s *Store) Close() error { return s.closing() }
+
+func (s *Store) close() error {
+	s.end(fmt.Errorf("%w: it is closed", ErrUnavailable))
+	s.turn <- struct{}{}
+	defer s.endTurn()
+	err := s.readers.Close()
+	s.disconnect()
+	return errors.Join(err, s.engine.close())
 }
 
-// each calls scan for every row of a query.
-func (s *Store) each(ctx context.Context, query string, scan func(*sql.Rows) error) error {
-	rows, err := s.db.QueryContext(ctx, query)
-	if err == nil {
-		defer rows.Close()
-		for err == nil && rows.Next() {
-			err = scan(rows)
-		}
-	}
-	if err == nil {
-		err = rows.Err()
-	}
-	if err != nil {
-		return fmt.Errorf("cannot read the system database %s: %w", s.name, err)
-	}
-	return nil
+func (s *Store) readError(err error) error {
+	return fmt.Errorf("cannot read the system database %s: %w", s.name, s.engine.explain(err))
+}
+
+func (s *Store) writeError(err error) error {
+	return fmt.Errorf("cannot write to the system database %s: %w", s.name, s.engine.explain(err))
 }
 
 // Constant returns the value stored under a name. The first call for a name stores initial.
 func (s *Store) Constant(ctx context.Context, name, initial string) (value string, err error) {
-	err = s.change(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO constants (name, value) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, name, initial); err != nil {
+	err = s.Change(ctx, func(tx *Tx) error {
+		if _, err := tx.Exec(`INSERT INTO constants (name, value) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, name, initial); err != nil {
 			return err
 		}
-		return tx.QueryRowContext(ctx, `SELECT value FROM constants WHERE name = $1`, name).Scan(&value)
+		value, err = tx.Constant(name)
+		return err
 	})
 	return value, err
+}
+
+const (
+	selectConstant = `SELECT value FROM constants WHERE name = $1`
+	putConstant    = `INSERT INTO constants (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
+)
+
+// Constant returns the value stored under a name, or "".
+func (tx *Tx) Constant(name string) (value string, err error) {
+	if err = tx.Row(selectConstant, name).Scan(&value); errors.Is(err, sql.ErrNoRows) {
+		return "", nil
+	}
+	return value, err
+}
+
+// SetConstant stores a value under a name.
+func (tx *Tx) SetConstant(name, value string) error {
+	_, err := tx.Exec(putConstant, name, value)
+	return err
 }

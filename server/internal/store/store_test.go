@@ -30,9 +30,9 @@ var (
 
 var check = testenv.Check
 
-func open(t *testing.T, dir string) *Store {
+func opened(t *testing.T, dir string) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), dir)
+	s, err := Open(t.Context(), Location{Dir: dir})
 	check(t, err)
 	t.Cleanup(func() { s.Close() })
 	return s
@@ -43,7 +43,7 @@ func example(t *testing.T) (dir string, content []byte) {
 	t.Helper()
 	dir = filepath.Join(t.TempDir(), "a ?#%41 b")
 	check(t, os.Mkdir(dir, 0o700))
-	s, ctx := open(t, dir), t.Context()
+	s, ctx := opened(t, dir), t.Context()
 	check(t, s.PutGroup(ctx, "BATCH", []string{"replaced"}))
 	check(t, s.PutGroup(ctx, "deleted", []string{"h1_00"}))
 	check(t, s.DeleteGroup(ctx, "deleted"))
@@ -87,7 +87,7 @@ func holding(t *testing.T, content []byte) (dir string) {
 
 func TestChangesLastInOnePrivateFile(t *testing.T) {
 	dir, content := example(t)
-	s := open(t, dir)
+	s := opened(t, dir)
 	expectExamples(t, s)
 	files, _ := os.ReadDir(dir)
 	if info, _ := files[0].Info(); len(files) != 1 || info.Mode() != 0o600 {
@@ -98,7 +98,7 @@ func TestChangesLastInOnePrivateFile(t *testing.T) {
 	}
 	const extra = 3
 	var synchronous int
-	if err := s.db.QueryRow(`PRAGMA synchronous`).Scan(&synchronous); err != nil || synchronous != extra {
+	if err := s.readers.QueryRow(`PRAGMA synchronous`).Scan(&synchronous); err != nil || synchronous != extra {
 		t.Errorf("commits sync at level %d, %v", synchronous, err)
 	}
 }
@@ -111,13 +111,13 @@ func TestDatabasesOfEarlierReleasesOpen(t *testing.T) {
 	}
 	const schema = `SELECT group_concat(sql, ';') FROM (SELECT sql FROM sqlite_schema ORDER BY name)`
 	var got, want string
-	check(t, open(t, t.TempDir()).db.QueryRow(schema).Scan(&want))
+	check(t, opened(t, t.TempDir()).readers.QueryRow(schema).Scan(&want))
 	for version := 1; version <= len(migrations); version++ {
 		content, err := os.ReadFile(fmt.Sprintf("testdata/v%d.db", version))
 		check(t, err)
-		s := open(t, holding(t, content))
+		s := opened(t, holding(t, content))
 		expectExamples(t, s)
-		if check(t, s.db.QueryRow(schema).Scan(&got)); got != want {
+		if check(t, s.readers.QueryRow(schema).Scan(&got)); got != want {
 			t.Errorf("version %d ends with another schema than a new database; add a migration rather than edit one:\n%s", version, got)
 		}
 	}
@@ -127,7 +127,7 @@ func expectRefusedUntouched(t *testing.T, dir, reason string) {
 	t.Helper()
 	path := filepath.Join(dir, FileName)
 	before, _ := os.ReadFile(path)
-	_, err := Open(t.Context(), dir)
+	_, err := Open(t.Context(), Location{Dir: dir})
 	if !strings.Contains(fmt.Sprint(err), reason) || !strings.Contains(fmt.Sprint(err), path) {
 		t.Errorf("got %v, want %q", err, reason)
 	}
@@ -140,12 +140,12 @@ func expectRefusedUntouched(t *testing.T, dir, reason string) {
 func TestAFailedMigrationLeavesNothingAndANewerSchemaIsRefused(t *testing.T) {
 	dir, _ := example(t)
 	const next = `CREATE TABLE later (n BIGINT); DELETE FROM logon_groups`
-	_, err := openSQLite(t.Context(), dir, append(slices.Clip(migrations), next+`; nonsense`))
+	_, err := open(t.Context(), Location{Dir: dir}, append(slices.Clip(migrations), next+`; nonsense`))
 	if !strings.Contains(fmt.Sprint(err), fmt.Sprint("stays at version ", len(migrations))) {
 		t.Fatal(err)
 	}
-	expectExamples(t, open(t, dir))
-	newer, err := openSQLite(t.Context(), dir, append(slices.Clip(migrations), next))
+	expectExamples(t, opened(t, dir))
+	newer, err := open(t.Context(), Location{Dir: dir}, append(slices.Clip(migrations), next))
 	check(t, err)
 	check(t, newer.Close())
 	expectRefusedUntouched(t, dir, fmt.Sprint("has schema version ", len(migrations)+1))
@@ -159,7 +159,7 @@ func TestADamagedOrForeignFileIsReportedAndKept(t *testing.T) {
 		expectRefusedUntouched(t, holding(t, damaged), "damaged")
 	}
 	dir := holding(t, content)
-	_, err := open(t, dir).db.Exec(`DROP TABLE schema_version`)
+	_, err := opened(t, dir).readers.Exec(`DROP TABLE schema_version`)
 	check(t, err)
 	expectRefusedUntouched(t, dir, "not a Weft system database")
 }

@@ -26,7 +26,7 @@ type Key struct {
 func (s *Store) Tokens(ctx context.Context) (tokens []Token, err error) {
 	const query = `SELECT t.name, t.scopes, t.created_ms, k.material, k.created_ms, k.retires_ms
 		FROM tokens t JOIN token_keys k ON k.token = t.name ORDER BY t.name, k.ordinal`
-	err = s.each(ctx, query, func(rows *sql.Rows) error {
+	err = s.Each(ctx, func(rows *sql.Rows) error {
 		var name, scopes string
 		var key Key
 		var created, keyCreated int64
@@ -43,24 +43,24 @@ func (s *Store) Tokens(ctx context.Context) (tokens []Token, err error) {
 		last := &tokens[len(tokens)-1]
 		last.Keys = append(last.Keys, key)
 		return nil
-	})
+	}, query)
 	return tokens, err
 }
 
 // PutToken creates or replaces a token.
 func (s *Store) PutToken(ctx context.Context, token Token) error {
-	return s.change(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, deleteToken, token.Name); err != nil {
+	return s.erase(ctx, func(tx *Tx) error {
+		if _, err := tx.Exec(deleteToken, token.Name); err != nil {
 			return err
 		}
 		const insertToken = `INSERT INTO tokens (name, scopes, created_ms) VALUES ($1, $2, $3)`
-		if _, err := tx.ExecContext(ctx, insertToken, token.Name, strings.Join(token.Scopes, " "), token.Created.UnixMilli()); err != nil {
+		if _, err := tx.Exec(insertToken, token.Name, strings.Join(token.Scopes, " "), token.Created.UnixMilli()); err != nil {
 			return err
 		}
 		for ordinal, key := range token.Keys {
 			const insertKey = `INSERT INTO token_keys (token, ordinal, material, created_ms, retires_ms) VALUES ($1, $2, $3, $4, $5)`
 			retires := sql.NullInt64{Int64: key.Retires.UnixMilli(), Valid: !key.Retires.IsZero()}
-			if _, err := tx.ExecContext(ctx, insertKey, token.Name, ordinal, key.Material, key.Created.UnixMilli(), retires); err != nil {
+			if _, err := tx.Exec(insertKey, token.Name, ordinal, key.Material, key.Created.UnixMilli(), retires); err != nil {
 				return err
 			}
 		}
@@ -72,5 +72,5 @@ const deleteToken = `DELETE FROM tokens WHERE name = $1`
 
 // DeleteToken removes a token, if there is one of that name.
 func (s *Store) DeleteToken(ctx context.Context, name string) error {
-	return s.delete(ctx, deleteToken, name)
+	return s.erase(ctx, deleting(deleteToken, name))
 }

@@ -1,0 +1,152 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/weft/weft/server/internal/statedir"
+)
+
+// BindingName is the file that ties a state directory to its database.
+const BindingName = "database.json"
+
+// Constants that tie a database to its state directory.
+const (
+	systemConstant = "system id" // lasts through restores
+	ownerConstant  = "owner"     // a restore changes it
+)
+
+// binding is the content of BindingName. It keeps a missing or mistaken URL from starting another system.
+type binding struct {
+	PostgreSQL bool   `json:"postgresql"`
+	System     string `json:"system"`
+	Owner      string `json:"owner"`
+}
+
+func (l Location) file() string        { return filepath.Join(l.Dir, FileName) }
+func (l Location) bindingFile() string { return filepath.Join(l.Dir, BindingName) }
+
+func (l Location) binding() (b binding, err error) {
+	content, err := os.ReadFile(l.bindingFile())
+	if errors.Is(err, os.ErrNotExist) {
+		return b, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(content, &b)
+	}
+	if err != nil {
+		return b, fmt.Errorf("cannot read %s; remove it, and with PostgreSQL run weft restore --adopt: %w", l.bindingFile(), err)
+	}
+	return b, nil
+}
+
+func (l Location) bind(b binding) error {
+	content, _ := json.Marshal(b) // plain data
+	return statedir.WriteFile(l.bindingFile(), append(content, '\n'))
+}
+
+func (l Location) hasFile() bool {
+	info, err := os.Stat(l.file())
+	return err == nil && info.Size() > 0
+}
+
+// Open opens a database, creating or migrating it as needed. It changes nothing in one that is
+// damaged, has a newer schema or belongs to another state directory. The caller has claimed the directory.
+func Open(ctx context.Context, at Location) (*Store, error) { return open(ctx, at, migrations) }
+
+func open(ctx context.Context, at Location, steps []string) (*Store, error) {
+	bound, err := at.binding()
+	if err != nil {
+		return nil, err
+	}
+	if at.URL == "" && bound.PostgreSQL {
+		return nil, fmt.Errorf("this system keeps its database in PostgreSQL, but has no URL; set WEFT_DATABASE or central.database, "+
+			"or remove %s to start without its releases, settings and named tokens", at.bindingFile())
+	}
+	if at.URL != "" && !bound.PostgreSQL && at.hasFile() {
+		return nil, fmt.Errorf("this system keeps its database in %s, but has a URL of PostgreSQL; to move it, run weft backup without the URL "+
+			"and weft restore with it, or move that file away to start without its releases, settings and named tokens", at.file())
+	}
+	s, version, err := at.connect(ctx, steps)
+	if err != nil {
+		return nil, err
+	}
+	s.isNew = version == 0
+	if err = s.checkOwner(ctx, at, bound); err == nil {
+		err = s.takeOver(ctx, at, bound, func(tx *Tx) error { return tx.migrate(version, steps) })
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	if at.URL != "" {
+		go s.watch()
+	}
+	return s, nil
+}
+
+func (l Location) connect(ctx context.Context, steps []string) (_ *Store, version int, _ error) {
+	if l.URL == "" {
+		return openSQLite(ctx, l.file(), steps)
+	}
+	return openPostgres(ctx, l.URL, steps)
+}
+
+// checkOwner has nothing to do for SQLite, whose file belongs to the directory that holds it.
+func (s *Store) checkOwner(ctx context.Context, at Location, bound binding) error {
+	if at.URL == "" || s.isNew && !bound.PostgreSQL {
+		return nil
+	}
+	if s.isNew {
+		return fmt.Errorf("the system database %s is empty, but this system has had one; check the URL, run weft restore, "+
+			"or remove %s to start without its releases, settings and named tokens", s.name, at.bindingFile())
+	}
+	return s.Read(ctx, func(tx *Tx) error {
+		owner, err := tx.Constant(ownerConstant)
+		if err == nil && owner != bound.Owner {
+			return fmt.Errorf("the system database %s belongs to another state directory than %s; give each system a database of its own, "+
+				"or run weft restore --adopt if that directory is lost", s.name, at.Dir)
+		}
+		return err
+	})
+}
+
+// takeOver ties the database to the state directory, in one transaction with prepare.
+func (s *Store) takeOver(ctx context.Context, at Location, before binding, prepare func(*Tx) error) error {
+	postgres, isPostgres := s.engine.(*postgresEngine)
+	after := binding{PostgreSQL: isPostgres}
+	if isPostgres {
+		// The directory learns its name first, so that no crash leaves a database without an owner.
+		if after.Owner = before.Owner; after.Owner == "" {
+			after.Owner = rand.Text()
+			before.Owner = after.Owner
+			if err := at.bind(before); err != nil {
+				return err
+			}
+		}
+	}
+	err := s.Change(ctx, func(tx *Tx) (err error) {
+		if err := prepare(tx); err != nil {
+			return err
+		}
+		if after.System, err = tx.Constant(systemConstant); after.System == "" {
+			after.System = rand.Text()
+			err = tx.SetConstant(systemConstant, after.System)
+		}
+		if isPostgres {
+			postgres.signed = true
+			err = cmp.Or(err, tx.SetConstant(ownerConstant, after.Owner), tx.SetConstant(writerConstant, postgres.id))
+		}
+		return err
+	})
+	if err != nil || after == before {
+		return err
+	}
+	return at.bind(after)
+}
