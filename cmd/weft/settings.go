@@ -27,6 +27,7 @@ func (f *settingsFlags) load() (server.Config, error) {
 	settings, err := server.LoadConfig(f.config)
 	if f.dir != "" {
 		settings.Dir = f.dir
+		settings.Record(server.FromFlag, "dir")
 	}
 	return settings, err
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"os"
 	"os/signal"
 	"syscall"
@@ -48,16 +47,20 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 			return err
 		}
 		if parts == server.InstanceOnly {
-			settings.Instance.Central = cmp.Or(given.Instance.Central, os.Getenv(envCentral), settings.Instance.Central)
+			if address := os.Getenv(envCentral); address != "" {
+				settings.Instance.Central = address
+				settings.Record(server.FromEnvironment, "instance.central")
+			}
+			override(cmd, "central", &settings, "instance.central", &settings.Instance.Central, given.Instance.Central)
 		}
-		override(cmd, "number", &settings.Number, int(*number))
-		override(cmd, "listen", &settings.Listen, given.Listen)
-		override(cmd, "system", &settings.System, given.System)
-		override(cmd, "workers", &settings.App.Workers, given.App.Workers)
-		override(cmd, "name", &settings.App.Name, given.App.Name)
-		override(cmd, "instance", &settings.Instance.Name, given.Instance.Name)
-		override(cmd, "advertise", &settings.Instance.Advertise, given.Instance.Advertise)
-		override(cmd, "join-timeout", &settings.Instance.JoinTimeout, given.Instance.JoinTimeout)
+		override(cmd, "number", &settings, "number", &settings.Number, int(*number))
+		override(cmd, "listen", &settings, "listen", &settings.Listen, given.Listen)
+		override(cmd, "system", &settings, "system", &settings.System, given.System)
+		override(cmd, "workers", &settings, "app.workers", &settings.App.Workers, given.App.Workers)
+		override(cmd, "name", &settings, "app.name", &settings.App.Name, given.App.Name)
+		override(cmd, "instance", &settings, "instance.name", &settings.Instance.Name, given.Instance.Name)
+		override(cmd, "advertise", &settings, "instance.advertise", &settings.Instance.Advertise, given.Instance.Advertise)
+		override(cmd, "join-timeout", &settings, "instance.join_timeout", &settings.Instance.JoinTimeout, given.Instance.JoinTimeout)
 		if len(args) > 0 {
 			settings.App.Binary = args[0]
 		}
@@ -68,9 +71,10 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 	}
 }
 
-func override[T any](cmd *cobra.Command, flag string, setting *T, given T) {
+func override[T any](cmd *cobra.Command, flag string, settings *server.Config, key string, setting *T, given T) {
 	if cmd.Flags().Changed(flag) {
 		*setting = given
+		settings.Record(server.FromFlag, key)
 	}
 }
 

@@ -57,7 +57,7 @@ func build(tb testing.TB, pkg string, race bool) string {
 	raceFlag := fmt.Sprintf("-race=%t", race)
 	binary := filepath.Join(binDir, raceFlag[1:], pkg, path.Base(pkg))
 	once, _ := builds.LoadOrStore(binary, sync.OnceValue(func() error {
-		output, err := exec.Command("go", "build", raceFlag, "-buildvcs=false", "-o", binary, module+"/"+pkg).CombinedOutput()
+		output, err := exec.Command("go", "build", raceFlag, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, module+"/"+pkg).CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 		}

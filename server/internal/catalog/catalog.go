@@ -3,6 +3,8 @@
 package catalog
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/server/internal/config"
@@ -69,4 +71,21 @@ func (d Description) App(local config.Config, application Application, release R
 		app.Routes = []config.Route{{}}
 	}
 	return app, err
+}
+
+// Explain lists the values in force for an application, or for the instance if name is empty, each with its source.
+func (d Description) Explain(local config.Config, name string) ([]config.Setting, error) {
+	var application Application
+	if i := slices.IndexFunc(d.Applications, func(a Application) bool { return a.Name == name }); i >= 0 {
+		application = d.Applications[i]
+	} else if name != "" {
+		return nil, fmt.Errorf("%s does not run on %s", name, local.Instance.Name)
+	}
+	values, err := local.Explain(name, application.Release.Args, application.Release.Env, d.Settings)
+	for i, s := range values {
+		if application.Default && s.Key == "app.routes" && s.Value == "[]" {
+			values[i] = config.Setting{Key: s.Key, Value: "['/']", Source: config.FromDefault}
+		}
+	}
+	return values, err
 }

@@ -1,6 +1,22 @@
 package config
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weft/weft/protocol"
+)
+
+const (
+	maxRoutes = 1024
+	// maxEntries bounds each of an application's tables of tables.
+	maxEntries = 256
+	// leastMemory is less than any Go program needs, and catches a forgotten unit.
+	leastMemory Size = 1 << 20
+)
 
 // App is an application and how its workers are supervised.
 type App struct {
@@ -42,4 +58,42 @@ func defaultApp() App {
 		StreamGrace:     Duration(10 * time.Second),
 		ShutdownTimeout: Duration(30 * time.Second),
 	}
+}
+
+func (a *App) check() error {
+	for _, instance := range a.Instances {
+		if err := protocol.CheckPlainName("an instance", instance); err != nil {
+			return fmt.Errorf("app.instances: %w", err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Secrets)) {
+		if a.Secrets[name] == "" {
+			return fmt.Errorf("%q in app.secrets is empty; give the path of the file that holds the secret", name)
+		}
+	}
+	return cmp.Or(
+		within("app.workers", a.Workers, 1, 256),
+		within("app.slots", a.Slots, 1, 1<<20),
+		within("app.memory_limit", cmp.Or(a.MemoryLimit, leastMemory), leastMemory, 1<<50),
+		within("the number of app.routes", len(a.Routes), 0, maxRoutes),
+		within("app.start_timeout", a.StartTimeout, short, long),
+		within("app.hang_timeout", a.HangTimeout, Duration(time.Second), long),
+		within("app.stream_grace", a.StreamGrace, 0, long),
+		within("app.shutdown_timeout", a.ShutdownTimeout, short, long),
+		checkPath("app.ready_path", a.ReadyPath),
+		checkArguments("app.args", a.Args),
+		checkVariables("app.env", a.Env),
+		checkVariables("app.secrets", a.Secrets),
+		checkTables("app.listeners", a.Listeners, maxListeners, checkOwnListener),
+		checkTables("app.data_sources", a.DataSources, maxEntries, DataSource.check),
+		checkTables("app.queues", a.Queues, maxEntries, Queue.check),
+		checkTables("app.daemons", a.Daemons, maxEntries, Daemon.check),
+	)
+}
+
+func checkOwnListener(address, key string) error {
+	if err := (Listener{Address: address}).check(); err != nil {
+		return fmt.Errorf("%s is %q; %w", key, address, err)
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weft/weft/protocol"
@@ -51,6 +52,9 @@ func (c Central) Limits() enqueue.Limits {
 func (c Central) check() error {
 	if (c.Certificate == "") != (c.Key == "") {
 		return errors.New("central.certificate and central.key go together; set both, or neither for the certificate made at first start")
+	}
+	if scheme, _, _ := strings.Cut(c.Database, "://"); c.Database != "" && scheme != "postgres" && scheme != "postgresql" {
+		return errors.New(`central.database ($` + EnvDatabase + `) is not a URL like "postgres://user@host/name"; leave it out for SQLite`)
 	}
 	return cmp.Or(
 		checkAddress("central.address", c.Address),

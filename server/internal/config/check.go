@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,7 +50,7 @@ func (c *Config) Complete() error {
 	if c.App.Name == "" {
 		c.App.Name = nameFrom(filepath.Base(c.App.Binary), protocol.MaxPlainName, "app")
 	}
-	return cmp.Or(c.CompleteWithoutApp(), c.App.check())
+	return c.CompleteWithoutApp()
 }
 
 // CompleteWithoutApp is Complete for central services that run alone, and for an instance without an application.
@@ -63,18 +65,24 @@ func (c *Config) CompleteWithoutApp() error {
 	c.Functions.Address = cmp.Or(c.Functions.Address, standard(functionPortBase))
 	c.Central.Address = cmp.Or(c.Central.Address, standard(centralPortBase))
 	c.Central.AdminAddress = cmp.Or(c.Central.AdminAddress, standard(adminPortBase))
-	a, h := &c.App, &c.HTTP
+	return c.check()
+}
+
+func (c *Config) check() error {
+	h := &c.HTTP
+	var name error
+	if c.App.Name != "" {
+		name = protocol.CheckPlainName("an application", c.App.Name)
+	}
 	return cmp.Or(
 		within("number", c.Number, 0, 99),
 		protocol.CheckPlainName("a system", cmp.Or(c.System, central.DefaultSystem)),
 		checkHost("listen", c.Listen),
 		c.Instance.check(),
-		within("app.workers", a.Workers, 1, 256),
-		within("app.slots", a.Slots, 1, 1<<20),
-		within("app.start_timeout", a.StartTimeout, short, long),
-		within("app.hang_timeout", a.HangTimeout, Duration(time.Second), long),
-		within("app.stream_grace", a.StreamGrace, 0, long),
-		within("app.shutdown_timeout", a.ShutdownTimeout, short, long),
+		name,
+		c.App.check(),
+		c.Deploy.check(),
+		checkTables("programs", c.Programs, maxPrograms, Program.check),
 		within("http.loops", h.Loops, 1, 128),
 		within("the number of http.listeners", len(h.Listeners), 1, maxListeners),
 		within("http.drain_delay", h.DrainDelay, 0, long),
@@ -111,20 +119,31 @@ func checkPath(key, path string) error {
 	return within("the length of "+key, len(path), 0, maxPathSize)
 }
 
-func (a *App) check() error {
-	if err := protocol.CheckPlainName("an application", a.Name); err != nil {
-		return err
+// checkTables checks the names in a table of tables, and has check look at each under its key.
+func checkTables[T any](key string, tables map[string]T, most int, check func(T, string) error) error {
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		if err := cmp.Or(protocol.CheckPlainName("an entry of "+key, name), check(tables[name], key+"."+JoinKey(name))); err != nil {
+			return err
+		}
 	}
-	for name, value := range a.Env {
+	return within("the number of "+key, len(tables), 0, most)
+}
+
+func checkVariables(key string, variables map[string]string) error {
+	for name, value := range variables {
 		if name == "" || strings.Contains(name, "=") {
-			return fmt.Errorf(`%q in app.env cannot name a variable; write NAME = "value"`, name)
+			return fmt.Errorf(`%q in %s cannot name a variable; write NAME = "value"`, name, key)
 		}
 		if strings.Contains(name+value, "\x00") {
-			return fmt.Errorf("%q in app.env has a NUL, which no program can be given; remove it", name)
+			return fmt.Errorf("%q in %s has a NUL, which no program can be given; remove it", name, key)
 		}
 	}
-	if strings.Contains(strings.Join(a.Args, ""), "\x00") {
-		return errors.New("app.args has a NUL, which no program can be given; remove it")
+	return nil
+}
+
+func checkArguments(key string, arguments []string) error {
+	if strings.Contains(strings.Join(arguments, ""), "\x00") {
+		return fmt.Errorf("%s has a NUL, which no program can be given; remove it", key)
 	}
 	return nil
 }

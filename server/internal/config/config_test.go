@@ -227,13 +227,13 @@ func TestManualListsEveryKeyAndItsDefault(t *testing.T) {
 		t.Fatal(err)
 	}
 	keys := knownKeys()
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\| (?:`([^`]+)` \\|)?").FindAllStringSubmatch(string(page), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-zA-Z_.]+)` \\| (?:`([^`]+)` \\|)?").FindAllStringSubmatch(string(page), -1) {
 		key, stated := row[1], row[2]
 		if keys[key] == nil {
 			t.Errorf("the manual lists %s twice, or there is no such key", key)
 		}
 		delete(keys, key)
-		if stated == "" {
+		if stated == "" || strings.Contains(key, anyName) {
 			continue
 		}
 		c := Default()
@@ -242,7 +242,10 @@ func TestManualListsEveryKeyAndItsDefault(t *testing.T) {
 		}
 	}
 	for key, value := range keys {
-		if value.Kind() != reflect.Struct {
+		if value.Kind() == reflect.Map {
+			value = value.Elem()
+		}
+		if !isTable(value) {
 			t.Errorf("the manual does not list %s", key)
 		}
 	}

@@ -1,6 +1,12 @@
 package config
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+const maxPrograms = 64
 
 // Deploy is how releases come into the system and how long they stay.
 type Deploy struct {
@@ -22,6 +28,17 @@ func defaultDeploy() Deploy {
 	}
 }
 
+func (d Deploy) check() error {
+	return cmp.Or(
+		within("deploy.max_release_size", d.MaxReleaseSize, 1<<20, 16<<30),
+		// One serves, and one is there to roll back to.
+		within("deploy.keep_releases", d.KeepReleases, 2, 1000),
+		within("deploy.ready_timeout", d.ReadyTimeout, short, long),
+		within("deploy.step_timeout", d.StepTimeout, short, long),
+		within("deploy.probation", d.Probation, 0, Duration(time.Hour)),
+	)
+}
+
 // Program is a process that an instance runs beside its ICM.
 type Program struct {
 	Command []string          `toml:"command"`
@@ -29,4 +46,15 @@ type Program struct {
 	User    string            `toml:"user"`
 	// ReadyAddress, if given, must accept a connection before workers start.
 	ReadyAddress string `toml:"ready_address"`
+}
+
+func (p Program) check(key string) error {
+	if len(p.Command) == 0 || p.Command[0] == "" {
+		return fmt.Errorf(`%s.command is missing; write it like ["/usr/bin/memcached", "-p", "11211"]`, key)
+	}
+	var address error
+	if p.ReadyAddress != "" {
+		address = checkOwnListener(p.ReadyAddress, key+".ready_address")
+	}
+	return cmp.Or(checkArguments(key+".command", p.Command), checkVariables(key+".env", p.Env), address)
 }

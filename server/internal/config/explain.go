@@ -26,26 +26,15 @@ func explain(path string, text []byte, err error) error {
 	return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "toml: "))
 }
 
-// keyTypes maps every dotted key to the type of its value.
-func keyTypes(prefix string, table reflect.Type, keys map[string]reflect.Type) map[string]reflect.Type {
-	for field := range table.Fields() {
-		name, inner := field.Tag.Get("toml"), field.Type
-		if name == "" {
-			continue
-		}
-		keys[prefix+name] = inner
-		if inner.Kind() == reflect.Slice {
-			inner = inner.Elem()
-		}
-		if inner.Kind() == reflect.Struct {
-			keyTypes(prefix+name+".", inner, keys)
-		}
+// explainSetting is explain for a value that stands in no file.
+func explainSetting(err error, s Setting) string {
+	if strict, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		return unknownKey(strict.Errors[0].Key())
 	}
-	return keys
-}
-
-func knownKeys() map[string]reflect.Type {
-	return keyTypes("", reflect.TypeFor[Config](), map[string]reflect.Type{})
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok && len(bad.Key()) > 0 {
+		return badValue(bad, nil, 0)
+	}
+	return s.Key + ": " + strings.TrimPrefix(err.Error(), "toml: ")
 }
 
 func unknownKey(key toml.Key) string {
@@ -59,7 +48,8 @@ func unknownKey(key toml.Key) string {
 	cure := "docs/configuration.md lists the keys"
 	if near := nearmatch.Find(key[len(key)-1], lastParts); len(near) > 0 {
 		meant := slices.Sorted(slices.Values(byLastPart[near[0]]))
-		if here := strings.Join(key[:len(key)-1], ".") + "." + near[0]; slices.Contains(meant, here) {
+		_, table := lookUp(key[:len(key)-1])
+		if here := strings.Join(table, ".") + "." + near[0]; slices.Contains(meant, here) {
 			meant = []string{here}
 		}
 		cure = "did you mean " + strings.Join(meant, " or ") + "?"
@@ -69,11 +59,8 @@ func unknownKey(key toml.Key) string {
 
 func badValue(bad *toml.DecodeError, text []byte, line int) string {
 	cause, key := strings.TrimPrefix(bad.Error(), "toml: "), strings.Join(bad.Key(), ".")
-	if wanted, known := knownKeys()[key]; known && strings.HasPrefix(cause, "cannot ") {
+	if wanted, _ := lookUp(bad.Key()); key != "" && wanted != nil && strings.HasPrefix(cause, "cannot ") {
 		return key + " must be " + describe(key, wanted)
-	}
-	if strings.HasPrefix(key, "app.env.") && strings.HasPrefix(cause, "cannot ") {
-		return key + " must be text in quotes"
 	}
 	if key != "" {
 		return key + ": " + cause
@@ -87,8 +74,12 @@ func badValue(bad *toml.DecodeError, text []byte, line int) string {
 	case strings.Contains(cause, "leading zero"):
 		cure = "leave out the zero"
 	}
+	typed = fromPassword.ReplaceAllString(typed, "$1 ...")
 	return fmt.Sprintf("%s in %.60q; %s", firstByte.ReplaceAllString(cause, "outside ASCII"), typed, cure)
 }
+
+// fromPassword matches the end of a line, from a key whose value may hold a password.
+var fromPassword = regexp.MustCompile(`(?s)\b((?:dsn|database)\s*[=:]).*`)
 
 // firstByte matches how the decoder misnames a curly quote or a no-break space.
 var firstByte = regexp.MustCompile(`U\+00[C-F][0-9A-F] '.'`)
@@ -97,6 +88,10 @@ func describe(key string, value reflect.Type) string {
 	switch kind := value.Kind(); {
 	case value == reflect.TypeFor[Duration]():
 		return `a duration in quotes, like "30s"`
+	case value == reflect.TypeFor[Size]():
+		return `a size in quotes, like "512MiB"`
+	case isText(value):
+		return "text in quotes"
 	case kind == reflect.Int:
 		return "a whole number without quotes"
 	case kind == reflect.Bool:

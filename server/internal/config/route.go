@@ -21,6 +21,8 @@ func (r *Route) UnmarshalText(text []byte) error {
 	switch {
 	case strings.Contains(host, ":"):
 		return fmt.Errorf(`the route %q has a scheme or a port; write it like "shop.example.com/api"`, text)
+	case strings.Contains(word, ","):
+		return fmt.Errorf(`the route %q has a comma; give each route apart`, text)
 	case strings.Contains(path, "*"):
 		return fmt.Errorf(`the route %q has a * in its path; a path like "/api" covers all below it`, text)
 	case word == "" || host != "" && !validHost.MatchString(name) || !validPath.MatchString("/"+path) || len(word) > maxPathSize:

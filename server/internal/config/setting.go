@@ -1,5 +1,10 @@
 package config
 
+import (
+	"cmp"
+	"strings"
+)
+
 // Source is where a value comes from.
 type Source string
 
@@ -29,4 +34,23 @@ type Setting struct {
 	Key    string `json:"key"`   // dotted, as in "app.env.REGION"
 	Value  string `json:"value"` // in TOML
 	Source Source `json:"source"`
+}
+
+// Origin says where the setting comes from, as in "database, for shop on web1_00".
+func (s Setting) Origin() string {
+	switch {
+	case s.Source != FromDatabase:
+		return string(s.Source)
+	case s.App != "" && s.Instance != "":
+		return "database, for " + s.App + " on " + s.Instance
+	}
+	return "database, for " + cmp.Or(s.App, s.Instance, "the system")
+}
+
+// Masked returns the setting without its value, if that may hold a password.
+func (s Setting) Masked() Setting {
+	if secret := s.Key == "central.database" || s.under("app.data_sources") && strings.HasSuffix(s.Key, ".dsn"); secret && s.Value != "''" {
+		s.Value = "'(hidden)'"
+	}
+	return s
 }

@@ -1,0 +1,142 @@
+package config
+
+import (
+	"encoding"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// anyName stands, in the pattern of a key, for a name that users choose.
+const anyName = "NAME"
+
+var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+func isText(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+func isTable(t reflect.Type) bool {
+	return t.Kind() == reflect.Map || t.Kind() == reflect.Struct && !isText(t)
+}
+
+// fieldKey returns "" for a field that is no setting.
+func fieldKey(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
+	if name == "-" {
+		return ""
+	}
+	return name
+}
+
+// knownKeys maps the pattern of every key to the type of its value.
+func knownKeys() map[string]reflect.Type {
+	keys := map[string]reflect.Type{}
+	var add func(prefix string, table reflect.Type)
+	add = func(prefix string, table reflect.Type) {
+		for field := range table.Fields() {
+			key, inner := prefix+fieldKey(field), field.Type
+			if key == prefix {
+				continue
+			}
+			if keys[key] = inner; inner.Kind() == reflect.Map {
+				key += "." + anyName
+			}
+			if inner.Kind() == reflect.Map || inner.Kind() == reflect.Slice {
+				inner = inner.Elem()
+			}
+			if isTable(inner) && inner.Kind() == reflect.Struct {
+				add(key+".", inner)
+			}
+		}
+	}
+	add("", reflect.TypeFor[Config]())
+	return keys
+}
+
+// lookUp returns the type of a key's value, or nil, and the pattern of as much of the key as is known.
+func lookUp(key toml.Key) (value reflect.Type, pattern toml.Key) {
+	value = reflect.TypeFor[Config]()
+	for _, part := range key {
+		if value.Kind() == reflect.Slice {
+			value = value.Elem()
+		}
+		if value.Kind() == reflect.Map {
+			value, pattern = value.Elem(), append(pattern, anyName)
+			continue
+		}
+		if !isTable(value) {
+			return nil, pattern
+		}
+		fields := slices.Collect(value.Fields())
+		i := slices.IndexFunc(fields, func(field reflect.StructField) bool { return part != "" && fieldKey(field) == part })
+		if i < 0 {
+			return nil, pattern
+		}
+		if value, pattern = fields[i].Type, append(pattern, part); value.Kind() == reflect.Pointer {
+			value = value.Elem()
+		}
+	}
+	return value, pattern
+}
+
+// JoinKey writes a dotted key, with quotes around the parts that need them.
+func JoinKey(parts ...string) string {
+	quoted := slices.Clone(parts)
+	for i, part := range parts {
+		if !bareKey.MatchString(part) {
+			quoted[i] = encode(reflect.ValueOf(part))
+		}
+	}
+	return strings.Join(quoted, ".")
+}
+
+// document is TOML of any shape.
+type document = map[string]any
+
+func splitKey(dotted string) (key toml.Key, err error) {
+	var table document
+	if strings.ContainsAny(dotted, "\r\n") || toml.Unmarshal([]byte(dotted+" = 0"), &table) != nil || len(table) == 0 {
+		return nil, fmt.Errorf("%.100q is not a key; write one like app.workers, and its value apart from it", dotted)
+	}
+	for len(table) == 1 {
+		for part, inner := range table {
+			key = append(key, part)
+			table, _ = inner.(document) // nil at the value
+		}
+	}
+	return key, nil
+}
+
+// encode writes a value as TOML, on one line.
+func encode(value reflect.Value) string {
+	var text strings.Builder
+	_ = toml.NewEncoder(&text).SetTablesInline(true).Encode(document{"v": value.Interface()}) // plain data
+	return strings.TrimSuffix(strings.TrimPrefix(text.String(), "v = "), "\n")
+}
+
+// eachValue visits all that is set below a table, and is not a table itself.
+func eachValue(key toml.Key, value reflect.Value, visit func(toml.Key, reflect.Value)) {
+	switch key = slices.Clip(key); {
+	case value.Kind() == reflect.Pointer:
+		if !value.IsNil() {
+			eachValue(key, value.Elem(), visit)
+		}
+	case !isTable(value.Type()):
+		visit(key, value)
+	case value.Kind() == reflect.Map:
+		for _, name := range slices.SortedFunc(slices.Values(value.MapKeys()), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }) {
+			eachValue(append(key, name.String()), value.MapIndex(name), visit)
+		}
+	default:
+		for field, inner := range value.Fields() {
+			if name := fieldKey(field); name != "" {
+				eachValue(append(key, name), inner, visit)
+			}
+		}
+	}
+}
