@@ -28,6 +28,8 @@ func agentLine(state State, drained bool, load uint32) string {
 		return "down #no worker is running\n"
 	case state == StateEmpty:
 		return "down #the instance has no application\n"
+	case state == StateBehind:
+		return "down #the instance is catching up with its system\n"
 	case drained || state == StateStopping:
 		return "drain up\n"
 	}

@@ -62,6 +62,18 @@ func (p centralPorts) close() {
 	p.admin.close()
 }
 
+// localAddress is where a process on this host that cannot enter the state directory reaches central services.
+func (p centralPorts) localAddress(alwaysTLS bool) string {
+	address := p.locks.hostPort()
+	if hostOf(address).IsUnspecified() {
+		address = p.locks.withPort(loopback.String() + ":0")
+	}
+	if alwaysTLS {
+		return "tls://" + address
+	}
+	return address
+}
+
 func checkCertificate(settings config.Central) error {
 	if settings.Certificate == "" {
 		return nil

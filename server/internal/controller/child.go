@@ -5,13 +5,13 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
 	"github.com/weft/weft/shm"
 )
@@ -21,8 +21,6 @@ const (
 	ICMCommand     = "icm"
 	CentralCommand = "central-services"
 )
-
-var subcommands = map[Role]string{RoleICM: ICMCommand, RoleCentral: CentralCommand}
 
 // child is one process, from its start until it and its descendants are gone.
 type child struct {
@@ -38,113 +36,142 @@ type child struct {
 	stderr      *stderrTail
 	started     time.Time
 
-	counters   *shm.Counters
-	countersFD int
-	lastBeat   int64
-	silentFor  int // checks in a row that saw no heartbeat
+	counters    *shm.Counters
+	countersFD  int
+	hangTimeout config.Duration // as at its start, when it was told how often to beat
+	watch       *time.Timer     // for the next check of its heartbeat
+	lastBeat    int64
+	silentFor   int // checks in a row that saw no heartbeat
 
-	state    State
-	served   bool // it has been running
-	exited   bool
-	fault    string      // why the controller replaced or killed it
-	deadline *time.Timer // for starting, draining or writing stacks
+	state     State
+	served    bool // it has been running
+	exited    bool
+	fault     string      // why the controller replaced or killed it
+	recycled  string      // why it is to be replaced, through no fault
+	dismissed bool        // it was killed unused
+	deadline  *time.Timer // for starting, draining or writing stacks
 
-	greeted   bool   // a worker has said Hello
-	tokenName string // of a worker's credential
-	limits    control.ServerLimits
-	functions []string
+	hello     *control.Message // of a worker, once it has said that
+	greeted   bool             // a worker has had its Start
+	tokenName string           // of a worker's credential
 	load      uint32
-	directed  int  // the version of the directory that an ICM acts on
-	emptied   bool // a stopping ICM has an empty queue
+	front     *icm.Settings // of an ICM
+	directed  int           // the version of the directory that an ICM acts on
+	emptied   bool          // a stopping ICM has an empty queue
 }
 
-func (c *controller) spec(u *unit) process.Spec {
-	spec := process.Spec{Env: os.Environ(), Cgroups: c.cgroups}
-	if c.central == nil { // the token that joins is the controller's alone
-		spec.Env = unsetEnv(unsetEnv(spec.Env, "WEFT_TOKEN"), "WEFT_TOKEN_FILE")
-	}
-	if subcommand, ours := subcommands[u.role]; ours {
-		// This stays the running binary even if the file has been replaced.
-		spec.Path, spec.Args = "/proc/self/exe", []string{os.Args[0], subcommand}
-	} else {
-		spec.Path, spec.Args = c.config.App.Binary, append([]string{c.config.App.Binary}, c.config.App.Args...)
-		for name, value := range c.config.App.Env {
-			spec.Env = setEnv(spec.Env, name, value)
-		}
-	}
-	spec.Env = setEnv(spec.Env, control.EnvChild, "1")
-	return spec
-}
-
+// startChild starts a process for a unit, and the goroutines that follow it to its end.
 func (c *controller) startChild(u *unit) (p *child, err error) {
+	spec, err := c.spec(u)
+	if err != nil {
+		return nil, err
+	}
 	c.lastID++
-	p = &child{id: c.lastID, unit: u, state: StateStarting, started: time.Now(), stderr: new(stderrTail)}
-	// undo is for a failure; childEnds are closed in any case.
-	var undo []func()
-	childEnds := make([]*os.File, control.LifelineFD)
-	defer func() {
-		for _, file := range childEnds {
-			file.Close()
-		}
-		for i := 0; err != nil && i < len(undo); i++ {
-			undo[i]()
-		}
-	}()
-
-	rows := 1
-	if u.role == RoleICM {
-		rows = c.config.HTTP.Loops
-	}
-	if p.countersFD, err = shm.CreateCounters(rows); err != nil {
+	p = &child{id: c.lastID, unit: u, state: StateStarting, started: time.Now(), stderr: new(stderrTail), front: c.front, hangTimeout: c.settingsOf(u).HangTimeout}
+	var s setup
+	defer func() { s.end(err != nil) }()
+	if err = s.openStreams(u.task, spec.User); err != nil {
 		return nil, err
 	}
-	undo = append(undo, func() { unix.Close(p.countersFD) })
-	if p.counters, err = shm.OpenCounters(p.countersFD); err != nil {
-		return nil, err
-	}
-	undo = append(undo, p.counters.Close)
-
-	if childEnds[0], err = os.Open(os.DevNull); err != nil {
-		return nil, err
-	}
-	var outputs [2]*os.File
-	for i := range outputs {
-		if outputs[i], childEnds[i+1], err = os.Pipe(); err != nil {
+	if u.converses() {
+		if err = s.openControl(p); err != nil {
 			return nil, err
 		}
-		undo = append(undo, func() { outputs[i].Close() })
 	}
-	sockets, err := control.SocketPair()
-	if err != nil {
-		return nil, err
-	}
-	childEnds[control.ChannelFD] = os.NewFile(uintptr(sockets[1]), "control")
-	channel, err := control.Open(sockets[0])
-	if err != nil {
-		return nil, err
-	}
-	undo = append(undo, func() { channel.Close() })
-
-	if u.role == RoleWorker {
-		if p.tokenName, childEnds[control.CredentialFD], err = c.access.issue(control.Credential{Label: u.name, System: c.system, CallPort: c.localCallPort()}); err != nil {
+	if u.recipe != nil {
+		credential, err := c.credential(u, spec.User != nil)
+		if err != nil {
 			return nil, err
 		}
-		tokenName := p.tokenName
-		undo = append(undo, func() { c.access.forget(tokenName) })
+		name, file, err := c.access.issue(credential)
+		if err != nil {
+			return nil, err
+		}
+		s.pass(control.CredentialFD, file)
+		p.tokenName, s.undo = name, append(s.undo, func() { c.access.forget(name) })
 	}
-
-	spec := c.spec(u)
-	spec.Files = childEnds
+	spec.Files = s.childEnds[:]
 	if p.process, err = process.Start(spec); err != nil {
 		return nil, err
 	}
-	p.channel = channel
 	p.unreachable = func(err error) {
 		c.locked(func() { c.kill(p, "could not be sent a message: "+err.Error()) })
 	}
-	go c.listen(p)
-	go c.follow(p, c.output.collect(u.name, outputs[0], outputs[1], p.stderr))
+	if p.channel != nil {
+		go c.listen(p)
+	}
+	p.stderr.quiet = u.task != nil && u.recipe == nil
+	go c.follow(p, c.output.collect(u.name, s.outputs[0], s.outputs[1], p.stderr))
 	return p, nil
+}
+
+// converses reports whether its processes have a control channel and counters.
+func (u *unit) converses() bool { return u.recipe != nil || u.role == RoleICM || u.role == RoleCentral }
+
+// setup is the descriptors of a child that is about to start.
+type setup struct {
+	childEnds [control.LifelineFD]*os.File
+	outputs   [2]*os.File // our ends of stdout and stderr
+	passed    []*os.File  // closed in any case
+	undo      []func()    // for a failure
+}
+
+func (s *setup) pass(fd int, file *os.File) { s.childEnds[fd], s.passed = file, append(s.passed, file) }
+
+func (s *setup) end(failed bool) {
+	for _, file := range s.passed {
+		file.Close()
+	}
+	for i := 0; failed && i < len(s.undo); i++ {
+		s.undo[i]()
+	}
+}
+
+func (s *setup) openStreams(t *task, user *process.User) error {
+	input, err := os.Open(os.DevNull)
+	if err != nil {
+		return err
+	}
+	s.pass(0, input)
+	for i := range s.outputs {
+		ours, theirs, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		s.pass(i+1, theirs)
+		s.outputs[i], s.undo = ours, append(s.undo, func() { ours.Close() })
+		if user != nil {
+			_ = user.Give(theirs) // it can write to the descriptor in any case
+		}
+	}
+	if t != nil && t.input != nil {
+		s.childEnds[0], s.childEnds[1] = t.input, t.output
+	}
+	return nil
+}
+
+func (s *setup) openControl(p *child) (err error) {
+	rows := 1
+	if p.unit.role == RoleICM {
+		rows = p.front.HTTP.Loops
+	}
+	if p.countersFD, err = shm.CreateCounters(rows); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, func() { unix.Close(p.countersFD) })
+	if p.counters, err = shm.OpenCounters(p.countersFD); err != nil {
+		return err
+	}
+	s.undo = append(s.undo, p.counters.Close)
+	sockets, err := control.SocketPair()
+	if err != nil {
+		return err
+	}
+	s.pass(control.ChannelFD, os.NewFile(uintptr(sockets[1]), "control"))
+	if p.channel, err = control.Open(sockets[0]); err == nil {
+		s.undo = append(s.undo, func() { p.channel.Close() })
+	}
+	return err
 }
 
 func (c *controller) listen(p *child) {
@@ -178,9 +205,11 @@ func (c *controller) follow(p *child, awaitOutput func()) {
 	awaitOutput()
 	p.stderr.close()
 	c.locked(func() {
-		p.channel.Close()
-		p.counters.Close()
-		unix.Close(p.countersFD)
+		if p.channel != nil {
+			p.channel.Close()
+			p.counters.Close()
+			unix.Close(p.countersFD)
+		}
 		c.ended(p, status)
 	})
 }
@@ -209,12 +238,4 @@ func (p *child) setDeadline(timer *time.Timer) {
 		p.deadline.Stop()
 	}
 	p.deadline = timer
-}
-
-func setEnv(env []string, name, value string) []string {
-	return append(unsetEnv(env, name), name+"="+value)
-}
-
-func unsetEnv(env []string, name string) []string {
-	return slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }

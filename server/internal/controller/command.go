@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/counters"
 )
 
@@ -51,6 +52,8 @@ func (c *controller) takesOrders() error {
 func (c *controller) functions() *client.Functions {
 	functions := new(client.Functions)
 	functions.Register(functionProcesses, client.JSON(func(context.Context, struct{}) ([]Status, error) { return c.status(), nil }))
+	functions.Register(catalog.Report, client.JSON(c.reportApplications))
+	functions.Register(catalog.Explain, client.JSON(c.explain))
 	functions.Register(functionCommand, client.JSON(func(ctx context.Context, command Command) (struct{}, error) {
 		return struct{}{}, c.obey(ctx, command)
 	}))
@@ -102,11 +105,12 @@ func (c *controller) resume() error {
 }
 
 func (c *controller) restartInstance() error {
-	halted := false
-	if c.reading(func() { halted = c.halted }); halted {
+	var halted bool
+	var units []*unit
+	if c.reading(func() { halted, units = c.halted, c.seamlessUnits() }); halted {
 		return c.startInstance()
 	}
-	_, err := c.restartUnits(c.instanceUnits())
+	_, err := c.restartUnits(units)
 	return err
 }
 
@@ -114,11 +118,6 @@ func (c *controller) restartInstance() error {
 func (c *controller) startInstance() (err error) {
 	c.restarting.Lock()
 	defer c.restarting.Unlock()
-	if c.hasApplication() {
-		if _, err := findApplication(c.config.App.Binary); err != nil {
-			return err
-		}
-	}
 	began := time.Now()
 	c.locked(func() {
 		if c.halted && !c.stopping {
@@ -131,11 +130,11 @@ func (c *controller) startInstance() (err error) {
 		waiting := false
 		for _, u := range c.instanceUnits() {
 			switch {
-			case err != nil || u.current != nil && u.current.served:
+			case err != nil || u.current != nil && u.current.served || u.app != nil && u.app.target.stopped:
 			case c.stopping:
 				err = errStopping
-			case u.lastExit != nil && u.lastExit.At.After(began):
-				err = failedStart(u, false)
+			case u.lastFailure != nil && u.lastFailure.At.After(began):
+				err = u.startFailure(u.lastFailure, false)
 			default:
 				waiting = true
 			}
@@ -145,13 +144,18 @@ func (c *controller) startInstance() (err error) {
 	return err
 }
 
-// launchInstance starts the ICM, which the workers follow.
+// launchInstance starts the ICM and the programs, which the workers follow.
 func (c *controller) launchInstance() {
-	c.halted, c.announced = false, false
-	for _, u := range c.instanceUnits() {
-		u.backoff, u.due = backoff{}, u.role == RoleWorker
+	c.reconcile("")
+	c.launched, c.halted = true, false
+	for _, a := range c.applications {
+		a.announced = false
 	}
-	c.spawn(c.icm)
+	for _, u := range c.instanceUnits() {
+		if u.backoff, u.served, u.due = (backoff{}), false, u.role == RoleWorker; !u.due {
+			c.spawn(u)
+		}
+	}
 }
 
 // setDrained returns once every ICM acts on it.
@@ -170,10 +174,13 @@ func (c *controller) setDrained(drained bool) error {
 		c.direct()
 		version = c.directory.Version
 	})
-	c.await(func() bool {
-		return !slices.ContainsFunc(c.living(RoleICM), func(p *child) bool { return p.directed < version })
-	})
+	c.await(func() bool { return c.directed(version) })
 	return nil
+}
+
+// directed reports whether every ICM acts on a version of the directory.
+func (c *controller) directed(version int) bool {
+	return !slices.ContainsFunc(c.living(RoleICM), func(p *child) bool { return p.directed < version })
 }
 
 // awaitQuiet also waits out http.drain_delay, in which a proxy may still send requests.
@@ -186,7 +193,7 @@ func (c *controller) awaitQuiet(ctx context.Context, timeout time.Duration) erro
 		var noticed time.Time
 		c.reading(func() {
 			open, streams, requests = c.countICMs(counters.Active, counters.Queued), c.countICMs(counters.Streams), c.countICMs(counters.Requests)
-			drained, noticed = c.saved.drained, c.drainedAt.Add(time.Duration(c.config.HTTP.DrainDelay))
+			drained, noticed = c.saved.drained, c.drainedAt.Add(time.Duration(c.front.HTTP.DrainDelay))
 		})
 		now := time.Now()
 		if open+streams > 0 || requests != lastRequests {

@@ -24,6 +24,7 @@ import (
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
 )
 
@@ -74,23 +75,31 @@ type controller struct {
 	stopAsked, keyed  context.Context // keyed ends when central services have pushed the call keys
 	askStop, setKeyed context.CancelFunc
 
-	restarting sync.Mutex // held through a whole restart, and a start or stop of the instance
+	restarting sync.Mutex // held through a start or stop of the instance
 	saving     sync.Mutex // held while a drain or resume is made durable
 
-	mu        sync.Mutex
-	changed   sync.Cond
-	central   *unit // nil where an instance runs alone
-	icm       *unit // nil where central services run alone
-	workers   []*unit
-	children  []*child // all that have not ended, the oldest first
-	ports     ports
-	lastID    int
-	announced bool
-	halted    bool  // the instance is stopping or stopped
-	stopping  bool  // so is the controller
-	hurried   bool  // by a second signal
-	failure   error // why it stops without having been asked to
+	mu       sync.Mutex
+	changed  sync.Cond
+	central  *unit // nil where an instance runs alone
+	icm      *unit // nil where central services run alone
+	programs []*unit
+	children []*child // all that have not ended, the oldest first
+	ports    ports
+	lastID   int
+	launched bool  // the instance has been started
+	halted   bool  // the instance is stopping or stopped
+	stopping bool  // so is the controller
+	hurried  bool  // by a second signal
+	failure  error // why it stops without having been asked to
 	standing
+
+	plan           plan
+	applications   []*application // by name
+	watchingMemory bool
+	timeouts       config.App       // of the processes that are no application's
+	overridden     []config.Setting // the local ones of which the operator has been warned
+	// front is what the next ICM starts with, and refusedFront the latest that one has failed with.
+	front, refusedFront *icm.Settings
 }
 
 // standing is the instance's part in its system. The controller's mutex guards it.
@@ -101,9 +110,9 @@ type standing struct {
 	httpAddress, functionAddress string // as advertised
 	problem                      string // why it is out of touch with the system
 	serving, vacant              bool   // it has an ICM and a worker; it has been without them for too long
+	behind                       bool   // the system has a release or setting that it lacks
 	warnedOfLoopback             bool
 	load                         uint32
-	lastFunctions                []string
 	failed                       []protocol.Member // workers, not reported yet
 	peers                        []protocol.Member // the other instances
 	directory                    control.Message   // the latest
@@ -112,7 +121,7 @@ type standing struct {
 func newController(options Options) *controller {
 	settings := options.Config
 	c := &controller{
-		config: settings, instance: settings.Instance.Name, started: time.Now(),
+		config: settings, front: frontOf(settings), timeouts: settings.App, instance: settings.Instance.Name, started: time.Now(),
 		output: newOutput(options.Stdout, options.Stderr), altered: make(chan struct{}, 1),
 		standing: standing{system: cmp.Or(settings.System, central.DefaultSystem)},
 	}
@@ -128,12 +137,7 @@ func newController(options Options) *controller {
 		return c
 	}
 	c.icm, c.ports = &unit{name: string(RoleICM), role: RoleICM}, newPorts(settings)
-	if settings.App.Binary == "" {
-		return c
-	}
-	for i := range settings.App.Workers {
-		c.workers = append(c.workers, &unit{name: fmt.Sprintf("%s/%d", settings.App.Name, i+1), role: RoleWorker})
-	}
+	c.programs = programUnits(settings.Programs)
 	return c
 }
 
@@ -148,20 +152,6 @@ func cgroupName(dir string, parts Parts) string {
 	return name
 }
 
-func (c *controller) instanceUnits() []*unit {
-	if c.icm == nil {
-		return nil
-	}
-	return append([]*unit{c.icm}, c.workers...)
-}
-
-func (c *controller) units() []*unit {
-	if c.central == nil {
-		return c.instanceUnits()
-	}
-	return append([]*unit{c.central}, c.instanceUnits()...)
-}
-
 // reading runs what nobody waits for.
 func (c *controller) reading(read func()) {
 	c.mu.Lock()
@@ -174,7 +164,7 @@ func (c *controller) locked(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
-	c.followVacancy()
+	c.settle()
 	c.changed.Broadcast()
 	select {
 	case c.altered <- struct{}{}:

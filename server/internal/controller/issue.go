@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"os"
@@ -55,7 +56,7 @@ func (a *access) issue(credential control.Credential) (name string, file *os.Fil
 		return "", nil, os.NewSyscallError("memfd_create", err)
 	}
 	app, _, _ := strings.Cut(credential.Label, "/")
-	credential.Address, credential.Instance = a.address, a.instance
+	credential.Address, credential.Instance = cmp.Or(credential.Address, a.address), a.instance
 	c := &issuedCredential{
 		Credential: credential,
 		name:       credentials.NewWorkerName(issuer.Name, app), issuer: protocol.Token{Name: issuer.Name}, file: os.NewFile(uintptr(fd), "credential"),
@@ -72,6 +73,16 @@ func (a *access) issue(credential control.Credential) (name string, file *os.Fil
 	}
 	a.issued.byName[c.name] = c
 	return c.name, os.NewFile(uintptr(fd), "credential"), nil
+}
+
+// renumber changes the release in a worker's credential.
+func (a *access) renumber(name string, release int) {
+	a.issued.mutex.Lock()
+	defer a.issued.mutex.Unlock()
+	if c := a.issued.byName[name]; c != nil {
+		c.Release = release
+		_ = json.NewEncoder(c.file).Encode(c.Credential) // it then keeps the one that it has
+	}
 }
 
 // forget stops keeping a credential up to date.

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -63,30 +64,27 @@ func (c *controller) describe() protocol.Member {
 		Kind: protocol.KindInstance, Name: c.instance, State: string(c.instanceState()), Drained: c.saved.drained, Load: c.load,
 		HTTPAddress: c.httpAddress, FunctionAddress: c.functionAddress, Details: c.saved.id,
 	}
-	if c.hasApplication() {
-		member.Applications = []string{c.config.App.Name}
+	for _, a := range c.applications {
+		if !a.target.stopped {
+			// Callers wait for an application's functions, also while the instance is stopped.
+			member.Applications, member.Functions = append(member.Applications, a.name), append(member.Functions, a.functions...)
+		}
 	}
 	// A worker that has exited stays until it is known whether it failed.
 	for _, p := range c.children {
-		if p.unit.role != RoleWorker {
-			continue
-		}
-		member.Workers = append(member.Workers, c.describeWorker(p, string(p.state)))
-		if p.served {
-			member.Functions = p.functions // the newest worker's, as in the ICM
+		if p.unit.role == RoleWorker {
+			member.Workers = append(member.Workers, c.describeWorker(p, string(p.state)))
 		}
 	}
-	if member.Functions == nil {
-		member.Functions = c.lastFunctions // callers wait for them, also while the instance is stopped
-	}
-	c.lastFunctions = member.Functions
+	slices.Sort(member.Functions)
+	member.Functions = slices.Compact(member.Functions)
 	return member
 }
 
 func (c *controller) describeWorker(p *child, state string) protocol.Member {
 	pid := p.process.Pid
 	return protocol.Member{Name: protocol.WorkerName(c.instance, pid), State: state, Load: p.load,
-		Applications: []string{c.config.App.Name}, PID: uint32(pid), Details: p.unit.name}
+		Applications: []string{p.unit.app.name}, PID: uint32(pid), Details: p.unit.name}
 }
 
 func (c *controller) noteFailure(p *child) {
@@ -111,15 +109,17 @@ func (c *controller) instanceState() State {
 		return StateStopped
 	case c.halted || c.stopping:
 		return StateStopping
+	case !c.launched:
+		return StateStarting
 	case !c.hasApplication():
 		return StateEmpty
+	case c.serving && c.behind:
+		return StateBehind
 	case c.serving || time.Since(c.lastServing) < vacancyGrace:
 		return StateRunning
 	}
 	return StateStarting
 }
-
-func (c *controller) hasApplication() bool { return len(c.workers) > 0 }
 
 // followVacancy comes after each change. It tells the ICM when calls are no longer to wait for a worker.
 func (c *controller) followVacancy() {
@@ -137,7 +137,7 @@ func (c *controller) followVacancy() {
 }
 
 func (c *controller) hasInstanceChild() bool {
-	return slices.ContainsFunc(c.children, func(p *child) bool { return p.unit.role != RoleCentral })
+	return slices.ContainsFunc(c.children, func(p *child) bool { return p.unit.role.ofInstance() })
 }
 
 // countICMs sums counters over the ICM and any that it replaces.
@@ -151,11 +151,14 @@ func (c *controller) countICMs(columns ...int) (sum int64) {
 }
 
 func (c *controller) sampleLoads() {
-	room := min(c.config.App.Slots, fullWorker)
-	c.load = nextLoad(c.load, c.countICMs(counters.Active, counters.Queued), room*max(c.countRunning(RoleWorker), 1))
+	all := 0
 	for _, p := range c.living(RoleWorker) {
-		p.load = nextLoad(p.load, p.counters.Sum(counters.Active), room)
+		room := min(p.unit.recipe.settings.Slots, fullWorker)
+		if p.load = nextLoad(p.load, p.counters.Sum(counters.Active), room); p.state == StateRunning {
+			all += room
+		}
 	}
+	c.load = nextLoad(c.load, c.countICMs(counters.Active, counters.Queued), cmp.Or(all, fullWorker))
 }
 
 // nextLoad moves halfway to the share of room that is in use, and arrives there if that stays the same.

@@ -12,10 +12,10 @@ import (
 var errStopping = errors.New("the instance is stopping")
 
 // restart replaces processes one at a time, each after its successor serves.
-// target is a process, the application, or empty for all.
+// target is a process, an application, or empty for all.
 func (c *controller) restart(target string) (restarted []string, err error) {
-	units, err := c.unitsNamed(target)
-	if err != nil {
+	var units []*unit
+	if c.reading(func() { units, err = c.unitsNamed(target) }); err != nil {
 		return nil, err
 	}
 	return c.restartUnits(units)
@@ -25,42 +25,44 @@ func (c *controller) restartUnits(units []*unit) (restarted []string, err error)
 	if err := c.takesOrders(); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(units, func(u *unit) bool { return u.role == RoleWorker }) {
-		// The file may have been replaced by one that would only run into the start timeout.
-		if _, err := findApplication(c.config.App.Binary); err != nil {
-			return nil, err
-		}
-	}
-	c.restarting.Lock()
-	defer c.restarting.Unlock()
+	var broken []*application
 	for _, u := range units {
-		if c.halted && u.role != RoleCentral { // it changes only under c.restarting
-			return restarted, fmt.Errorf("the instance is stopped; start it with weft instance start %s", c.instance)
+		if slices.Contains(broken, u.app) {
+			continue
 		}
-		if err := c.restartUnit(u); err != nil {
-			return restarted, err
+		failure := c.restartUnit(u)
+		if err = errors.Join(err, failure); failure == nil {
+			restarted = append(restarted, u.name)
+		} else if broken = append(broken, u.app); u.app == nil || errors.Is(failure, errStopping) {
+			break
 		}
-		restarted = append(restarted, u.name)
 	}
-	return restarted, nil
+	return restarted, err
+}
+
+// seamlessUnits are those of the instance that can be replaced unnoticed, which a program cannot.
+func (c *controller) seamlessUnits() []*unit {
+	return slices.DeleteFunc(c.instanceUnits(), func(u *unit) bool { return !u.overlaps() || u.app != nil && u.app.target.stopped })
 }
 
 func (c *controller) unitsNamed(target string) ([]*unit, error) {
 	var names []string
-	if c.hasApplication() {
-		names = append(names, c.config.App.Name)
-	}
 	for _, u := range c.units() {
 		if names = append(names, u.name); u.name == target {
 			return []*unit{u}, nil
 		}
 	}
-	switch target {
-	case "":
-		return c.units(), nil
-	case c.config.App.Name:
-		return c.workers, nil
-	case string(RoleController):
+	for _, a := range c.applications {
+		if names = append(names, a.name); a.name == target {
+			return a.units, nil
+		}
+	}
+	switch {
+	case target == "" && c.central != nil:
+		return append([]*unit{c.central}, c.seamlessUnits()...), nil
+	case target == "":
+		return c.seamlessUnits(), nil
+	case target == string(RoleController):
 		return nil, errors.New("the controller cannot restart itself; use weft stop and weft up")
 	}
 	cure := "weft ps lists them"
@@ -70,45 +72,54 @@ func (c *controller) unitsNamed(target string) ([]*unit, error) {
 	return nil, fmt.Errorf("no process is named %q; %s", target, cure)
 }
 
+// whyUnwanted explains unwanted. It is nil for a worker that a change has replaced or removed.
+func (c *controller) whyUnwanted(u *unit) error {
+	switch {
+	case c.stopping:
+		return errStopping
+	case c.halted:
+		return fmt.Errorf("the instance is stopped; start it with weft instance start %s", c.instance)
+	case u.app.target.stopped:
+		return fmt.Errorf("%s is stopped; start it with weft start %[1]s", u.app.name)
+	}
+	return nil
+}
+
 func (c *controller) restartUnit(u *unit) (err error) {
-	var old, successor *child
+	var lastID int
+	var lastFailure *Exit
 	c.locked(func() {
-		old, u.backoff = u.current, backoff{}
-		if u.role == RoleCentral && old != nil && !c.stopping {
-			// The journal has one writer, so the successor cannot overlap.
+		// A successor that is already starting may have missed what this restart is for.
+		for u.next != nil && !c.unwanted(u) {
+			c.changed.Wait()
+		}
+		if old := u.current; old != nil && !u.overlaps() && !c.unwanted(u) {
 			for c.drain(old); u.current == old; {
 				c.changed.Wait()
 			}
-			old = nil
 		}
-		if c.spawn(u); u.next != nil {
-			successor = u.next
-		} else if u.current != old {
-			successor = u.current
+		lastID, lastFailure, u.backoff = c.lastID, u.lastFailure, backoff{}
+		switch {
+		case u.role == RoleWorker:
+			u.due = true
+		case !u.overlaps() && u.current != nil: // the back-off was quicker
+			lastID = u.current.id - 1
+		default:
+			c.spawn(u)
 		}
 	})
 	c.await(func() bool {
+		fresh := func(p *child) bool { return p != nil && p.id > lastID }
 		switch {
-		case successor != nil && successor.served:
-		case c.stopping:
-			err = errStopping
-		case successor != nil && (!successor.exited || u.next == successor || u.current == successor):
+		case u.newestServed > lastID:
+		case c.unwanted(u):
+			err = c.whyUnwanted(u)
+		case u.lastFailure == lastFailure || u.lastFailure.of != 0 && u.lastFailure.of <= lastID:
 			return false
 		default:
-			err = failedStart(u, old != nil && old.state == StateRunning && !old.exited)
+			err = u.startFailure(u.lastFailure, u.serves() && !fresh(u.current))
 		}
 		return true
 	})
 	return err
-}
-
-func failedStart(u *unit, oldServes bool) error {
-	text := "the new " + u.name + " did not start"
-	if oldServes {
-		text += ", so the old one serves on"
-	}
-	if u.lastExit != nil {
-		text = strings.Join(append([]string{text + ": " + u.lastExit.Reason}, u.lastExit.Stderr...), "\n  ")
-	}
-	return errors.New(text)
 }

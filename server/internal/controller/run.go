@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
@@ -48,7 +49,6 @@ func Run(options Options) error {
 	c.cgroups = process.OpenCgroups(cgroupName(dir, options.Parts))
 	defer c.cgroups.Close()
 
-	go c.watchHeartbeats()
 	go c.obeySignals(options.Signals)
 	if err := c.begin(); err != nil {
 		c.leave(true)
@@ -117,6 +117,8 @@ func (c *controller) begin() (err error) {
 		}
 	}
 	c.locked(func() {
+		c.plan = c.givenPlan()
+		c.reconcile("")
 		if c.central != nil && c.icm != nil {
 			err = c.settleAddresses(hostOf(c.centralPorts.locks.hostPort()))
 		}
@@ -137,6 +139,15 @@ func (c *controller) begin() (err error) {
 		c.begun.Store(true)
 	})
 	return err
+}
+
+// givenPlan runs the binary from the command line as a local application.
+func (c *controller) givenPlan() (p plan) {
+	if app := c.config.App; app.Binary != "" && c.icm != nil {
+		p.description.Applications = []catalog.Application{{Name: app.Name, Default: true, Release: catalog.Release{Args: app.Args, Env: app.Env}}}
+		p.paths = map[catalog.Digest]string{"": app.Binary}
+	}
+	return p
 }
 
 func (o *Options) complete() error {

@@ -16,7 +16,12 @@ const (
 	RoleCentral    Role = "central"
 	RoleICM        Role = "icm"
 	RoleWorker     Role = "worker"
+	RoleProgram    Role = "program" // one that the configuration lists
+	RoleTask       Role = "task"    // a run level, or a release's one-time step
 )
+
+// ofInstance reports whether it stops with the instance.
+func (r Role) ofInstance() bool { return r == RoleICM || r == RoleWorker || r == RoleProgram }
 
 // State is where a process is in its life.
 type State string
@@ -32,6 +37,7 @@ const (
 
 	StateStopping    State = "stopping"    // of a whole instance
 	StateEmpty       State = "empty"       // an instance without an application
+	StateBehind      State = "behind"      // an instance that lacks a release or setting of its system
 	StateUnreachable State = "unreachable" // it does not answer
 )
 
@@ -48,9 +54,12 @@ func (s State) obstacle() string {
 
 // Status is a row of "weft ps".
 type Status struct {
-	Name     string           `json:"name"`
-	Role     Role             `json:"role"`
-	App      string           `json:"app"`
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	App  string `json:"app"`
+	// Release is 0 for a binary that is not in the system database.
+	Release  int              `json:"release,omitzero"`
+	Canary   bool             `json:"canary,omitzero"`
 	Instance string           `json:"instance"`
 	PID      int              `json:"pid"`
 	State    State            `json:"state"`
@@ -58,7 +67,7 @@ type Status struct {
 	Load     uint32           `json:"load"` // of the instance for its ICM, and of a worker
 	Started  time.Time        `json:"started,omitzero"`
 	Counters map[string]int64 `json:"counters,omitempty"`
-	Problem  string           `json:"problem,omitempty"` // of a controller that is out of touch with its system
+	Problem  string           `json:"problem,omitempty"` // of a controller that is out of touch with its system, or of a worker that cannot start yet
 	LastExit *Exit            `json:"last_exit,omitempty"`
 }
 
@@ -69,6 +78,8 @@ type Exit struct {
 	Stderr []string  `json:"stderr"`
 	// Stacks is the file with the stacks of a process that hung.
 	Stacks string `json:"stacks,omitempty"`
+
+	of int // the ID of the child, or 0 if none could be started
 }
 
 func (c *controller) status() []Status {
@@ -79,14 +90,20 @@ func (c *controller) status() []Status {
 		own.State = StateDraining
 	}
 	rows := []Status{own}
-	for _, u := range c.units() {
+	for _, u := range c.listedUnits() {
 		row := Status{Name: u.name, Role: u.role, Instance: c.instance, State: c.stateWithoutProcess(u), Restarts: max(u.starts-1, 0), LastExit: u.lastExit}
 		var names map[string]int
 		switch u.role {
 		case RoleICM:
 			names = counters.ICM
 		case RoleWorker:
-			row.App, names = c.config.App.Name, counters.Worker
+			names = counters.Worker
+		}
+		if u.recipe != nil {
+			row.App, row.Release, row.Canary = u.recipe.settings.Name, u.recipe.release, u.canary
+		}
+		if u.due && !c.unwanted(u) && c.icm.served {
+			row.Problem = c.obstacle(u)
 		}
 		shown := len(rows)
 		for _, p := range c.living(u.role) {

@@ -39,6 +39,7 @@ func (c *controller) stop() (failure error) {
 	c.restarting.Lock()
 	defer c.restarting.Unlock()
 	c.stopInstance()
+	c.await(func() bool { return !c.anyChild(RoleTask) })
 	var reachable bool
 	c.reading(func() { reachable = c.central == nil || slices.ContainsFunc(c.living(RoleCentral), (*child).wanted) })
 	if reachable {
@@ -50,36 +51,42 @@ func (c *controller) stop() (failure error) {
 	return nil
 }
 
-// stopInstance lets the queue run empty, and ends the workers and then the ICM. It needs c.restarting.
+// stopInstance lets the queue run empty, ends the workers, and then the ICM and the programs. It needs c.restarting.
 func (c *controller) stopInstance() {
+	delayOver := false
 	c.locked(func() {
 		c.halted, c.lastServing = true, time.Time{}
 		c.tellAll(RoleICM, control.Message{Kind: control.Unready})
+		if c.icm != nil {
+			c.after(c.front.HTTP.DrainDelay, func() { delayOver = true })
+		}
 	})
-	delayOver := false
-	c.after(c.config.HTTP.DrainDelay, func() { delayOver = true })
 	c.await(func() bool { return delayOver || c.hurried || !c.hasInstanceChild() })
 
-	timeout, began := c.config.App.ShutdownTimeout, time.Now()
-	halfOver := false
-	c.after(timeout/2, func() { halfOver = true })
-	defer c.after(timeout, func() { c.each(RoleWorker, c.killLate) }).Stop()
-	c.locked(func() { c.tellAll(RoleICM, control.Message{Kind: control.Refuse}) })
+	began := time.Now()
+	c.locked(func() {
+		c.tellAll(RoleICM, control.Message{Kind: control.Refuse})
+		c.each(RoleWorker, func(p *child) { // both do nothing once it has exited
+			timeout := c.settingsOf(p.unit).ShutdownTimeout
+			c.after(timeout/2, func() { c.drain(p) })
+			c.after(timeout, func() { c.killLate(p) })
+		})
+	})
 	c.await(func() bool {
-		queued := slices.ContainsFunc(c.living(RoleICM), func(p *child) bool { return !p.emptied })
-		served := slices.ContainsFunc(c.living(RoleWorker), func(p *child) bool { return p.state == StateRunning })
-		return !queued || !served || halfOver
+		return c.countRunning(RoleWorker) == 0 || !slices.ContainsFunc(c.living(RoleICM), func(p *child) bool { return !p.emptied })
 	})
 	c.locked(func() { c.each(RoleWorker, c.drain) })
 	c.await(func() bool { return !c.anyChild(RoleWorker) })
 
-	left := max(timeout-config.Duration(time.Since(began)), lastWrites)
-	defer c.after(left, func() { c.each(RoleICM, c.killLate) }).Stop()
 	c.locked(func() {
 		c.ports.close()
-		c.each(RoleICM, c.drain)
+		c.each(RoleProgram, c.drain)
+		c.each(RoleICM, func(p *child) {
+			c.drain(p)
+			c.after(max(c.settingsOf(p.unit).ShutdownTimeout-config.Duration(time.Since(began)), lastWrites), func() { c.killLate(p) })
+		})
 	})
-	c.await(func() bool { return !c.anyChild(RoleICM) })
+	c.await(func() bool { return !c.hasInstanceChild() })
 }
 
 func (c *controller) each(role Role, act func(*child)) {

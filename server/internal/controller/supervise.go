@@ -11,42 +11,39 @@ import (
 
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
-	"github.com/weft/weft/server/internal/counters"
-	"github.com/weft/weft/server/internal/icm"
 )
 
 // stacksTimeout is how long a process gets to write its stacks before SIGKILL.
 const stacksTimeout = config.Duration(2 * time.Second)
 
-// unit is a place that the controller keeps filled with a process.
-type unit struct {
-	name    string
-	role    Role
-	current *child // the process that serves, or is starting for want of one
-	next    *child // the process that is starting to take over from current
-	starts  int
-	due     bool // it starts once the ICM runs
-	served  bool // one of its processes has been running
-
-	backoff  backoff
-	retry    *time.Timer
-	lastExit *Exit
-}
-
 // wanted reports whether the process is still meant to serve.
 func (p *child) wanted() bool { return p.state == StateStarting || p.state == StateRunning }
 
-func (c *controller) unwanted(u *unit) bool { return c.stopping || c.halted && u.role != RoleCentral }
+// ready reports whether a worker waits for nothing but to be offered.
+func (p *child) ready() bool { return p.hello != nil && p.state == StateStarting && !p.exited }
+
+// awaited is what a starting process has yet to do.
+func (p *child) awaited() string {
+	switch {
+	case p.unit.role == RoleProgram:
+		return "listen on " + p.unit.program.ReadyAddress
+	case p.unit.role != RoleWorker || p.hello != nil:
+		return "get ready"
+	case p.unit.recipe.settings.ReadyPath != "":
+		return "answer " + p.unit.recipe.settings.ReadyPath + " with 2xx (app.ready_path)"
+	}
+	return "call app.ListenAndServe or app.Serve"
+}
 
 // spawn starts a process for a unit. If the unit has one, that drains once the new one serves.
 func (c *controller) spawn(u *unit) {
-	if c.unwanted(u) || u.next != nil || u.role == RoleCentral && u.current != nil {
+	if u.due = false; c.unwanted(u) || u.next != nil || u.current != nil && !u.overlaps() {
 		return
 	}
 	if u.retry != nil {
 		u.retry.Stop()
 	}
-	u.starts, u.due = u.starts+1, false
+	u.starts++
 	p, err := c.startChild(u)
 	if err != nil {
 		c.record(u, &Exit{At: time.Now(), Reason: "could not be started: " + err.Error()})
@@ -61,14 +58,10 @@ func (c *controller) spawn(u *unit) {
 	} else {
 		u.next = p
 	}
-	timeout := c.config.App.StartTimeout
+	timeout := c.settingsOf(u).StartTimeout
 	p.setDeadline(c.after(timeout, func() {
-		missed := "get ready"
-		if u.role == RoleWorker && !p.greeted {
-			missed = "call app.ListenAndServe or app.Serve"
-		}
-		if p.state == StateStarting {
-			c.killWithStacks(p, fmt.Sprintf("did not %s within %v (app.start_timeout)", missed, timeout))
+		if p.state == StateStarting && (!u.held || !p.ready()) {
+			c.killWithStacks(p, fmt.Sprintf("did not %s within %v (app.start_timeout)", p.awaited(), timeout))
 		}
 	}))
 	switch u.role {
@@ -76,16 +69,20 @@ func (c *controller) spawn(u *unit) {
 		c.startICM(p)
 	case RoleCentral:
 		c.startCentral(p)
+	case RoleProgram:
+		c.startProgram(p)
 	}
 }
 
 func (c *controller) running(p *child) {
 	u := p.unit
-	if p.state != StateStarting {
+	if p.state != StateStarting || p.exited {
 		return
 	}
-	p.state, p.served, u.served = StateRunning, true, true
-	p.setDeadline(nil)
+	p.state, p.served, u.served, u.newestServed = StateRunning, true, true, p.id
+	if p.setDeadline(nil); u.converses() {
+		c.watchHeartbeat(p)
+	}
 	if u.role == RoleWorker {
 		p.send(control.Message{Kind: control.Serving})
 	}
@@ -94,22 +91,11 @@ func (c *controller) running(p *child) {
 		c.drain(u.current)
 		u.current, u.next = p, nil
 	}
-	for _, worker := range c.workers {
-		if worker.due && u.role == RoleICM {
-			c.spawn(worker)
-		}
-	}
-	if u.role == RoleCentral {
+	switch u.role {
+	case RoleCentral:
 		c.centralRunning()
-	}
-	if u.role == RoleWorker && !c.announced {
-		c.announced = true
-		for _, port := range c.ports.of(httpKey) {
-			c.log.Info("serving", "app", c.config.App.Name, "at", port.url)
-		}
-		for _, port := range c.ports.of(functionsKey) {
-			c.log.Info("taking calls", "at", port.hostPort(), "functions", len(p.functions))
-		}
+	case RoleWorker:
+		c.announce(p)
 	}
 }
 
@@ -119,9 +105,11 @@ func (c *controller) drain(p *child) {
 		return
 	}
 	p.state = StateDraining
-	drain := control.Message{Kind: control.Drain, Worker: c.workerSettings()}
+	drain := control.Message{Kind: control.Drain, Worker: c.workerSettings(p.unit)}
 	switch {
-	case p.unit.role == RoleWorker && !p.greeted:
+	case p.unit.role == RoleWorker && !p.greeted && p.hello != nil:
+		c.dismiss(p)
+	case p.unit.role == RoleWorker && !p.greeted || p.unit.role == RoleProgram:
 		_ = p.process.Signal(unix.SIGTERM) // fails only if it has ended
 	case p.unit.role == RoleWorker:
 		c.tellAll(RoleICM, control.Message{Kind: control.Retire, Peer: p.id})
@@ -129,12 +117,11 @@ func (c *controller) drain(p *child) {
 	default:
 		p.send(drain)
 	}
-	timeout := c.config.App.ShutdownTimeout
-	p.setDeadline(c.after(timeout, func() { c.killLate(p) }))
+	p.setDeadline(c.after(c.settingsOf(p.unit).ShutdownTimeout, func() { c.killLate(p) }))
 }
 
 func (c *controller) killLate(p *child) {
-	c.killWithStacks(p, fmt.Sprintf("did not exit within %v (app.shutdown_timeout)", c.config.App.ShutdownTimeout))
+	c.killWithStacks(p, fmt.Sprintf("did not exit within %v (app.shutdown_timeout)", c.settingsOf(p.unit).ShutdownTimeout))
 }
 
 // condemn reports whether it is the first to end the process.
@@ -159,6 +146,9 @@ func (c *controller) kill(p *child, fault string) {
 
 // killWithStacks has the Go runtime write all stacks and exit.
 func (c *controller) killWithStacks(p *child, fault string) {
+	if p.unit.role == RoleProgram { // SIGQUIT can mean anything to it
+		c.kill(p, fault)
+	}
 	if !c.condemn(p, fault) {
 		return
 	}
@@ -172,10 +162,17 @@ func (c *controller) killWithStacks(p *child, fault string) {
 
 func (c *controller) ended(p *child, status syscall.WaitStatus) {
 	c.children = slices.DeleteFunc(c.children, func(other *child) bool { return other == p })
+	if p.unit.task != nil {
+		p.unit.task.ended(p, status)
+		return
+	}
 	// A program that passes ErrServerClosed to log.Fatal exits with 1 after a clean drain.
-	if p.state != StateDraining || p.fault != "" || status.Signaled() && p.greeted || status.ExitStatus() > 1 {
+	unclean := p.unit.role != RoleProgram && (status.Signaled() && p.greeted || status.ExitStatus() > 1)
+	if !p.dismissed && (p.state != StateDraining || p.fault != "" || unclean) {
 		c.record(p.unit, p.exit(status))
 		c.noteFailure(p)
+	} else if p.recycled != "" && !p.unit.retired {
+		p.unit.lastExit = &Exit{At: time.Now(), Reason: p.recycled, Stderr: []string{}}
 	}
 	switch {
 	case !p.served:
@@ -188,7 +185,7 @@ func (c *controller) ended(p *child, status syscall.WaitStatus) {
 }
 
 func (p *child) exit(status syscall.WaitStatus) *Exit {
-	exit := &Exit{At: time.Now(), Reason: p.fault}
+	exit := &Exit{At: time.Now(), Reason: p.fault, of: p.id}
 	var crash string
 	exit.Stderr, crash, exit.Stacks = p.stderr.summary()
 	switch {
@@ -207,7 +204,7 @@ func (p *child) exit(status syscall.WaitStatus) *Exit {
 }
 
 func (c *controller) record(u *unit, exit *Exit) {
-	u.lastExit = exit
+	u.lastExit, u.lastFailure, u.failures = exit, exit, u.failures+1
 	if c.icm == nil && !u.served && !c.stopping {
 		// There is nothing else to keep running, and the operator is still watching.
 		c.failure, c.stopping = errors.New("central services did not start: "+exit.Reason), true
@@ -226,6 +223,9 @@ func (c *controller) vacate(p *child, how ending) {
 	switch u := p.unit; p {
 	case u.next:
 		u.next = nil // the present process serves on
+		if u.current.recycled = ""; u.role == RoleICM {
+			c.keepFront(p.front)
+		}
 	case u.current:
 		if u.current, u.next = u.next, nil; u.current == nil {
 			c.respawn(u, how, time.Since(p.started))
@@ -234,7 +234,7 @@ func (c *controller) vacate(p *child, how ending) {
 }
 
 func (c *controller) respawn(u *unit, how ending, lived time.Duration) {
-	if c.unwanted(u) {
+	if c.unwanted(u) || u.onTrial && !u.served {
 		return
 	}
 	delay := u.backoff.next(how, lived)
@@ -246,37 +246,4 @@ func (c *controller) respawn(u *unit, how ending, lived time.Duration) {
 			c.spawn(u)
 		}
 	})
-}
-
-// checksToHang is how many checks in a row must see no heartbeat. Counting
-// checks rather than time keeps a stall of the controller from killing everyone.
-const checksToHang = 4
-
-func (c *controller) heartbeatCheck() time.Duration {
-	return max(time.Duration(c.config.App.HangTimeout)/checksToHang, icm.TickPeriod)
-}
-
-func (c *controller) watchHeartbeats() {
-	for range time.Tick(c.heartbeatCheck()) {
-		c.locked(func() {
-			for _, p := range c.children {
-				if p.served && !p.exited {
-					c.checkHeartbeat(p)
-				}
-			}
-		})
-	}
-}
-
-func (c *controller) checkHeartbeat(p *child) {
-	// The slowest row counts: one stuck event loop is a hung ICM.
-	beat := p.counters.Rows[0][counters.Heartbeat].Load()
-	for i := range p.counters.Rows {
-		beat = min(beat, p.counters.Rows[i][counters.Heartbeat].Load())
-	}
-	if beat != p.lastBeat {
-		p.lastBeat, p.silentFor = beat, 0
-	} else if p.silentFor++; p.silentFor >= checksToHang {
-		c.killWithStacks(p, fmt.Sprintf("hung for %v (app.hang_timeout)", c.config.App.HangTimeout))
-	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
-	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/shm"
 )
 
@@ -21,9 +20,15 @@ func (c *controller) handle(p *child, message control.Message) {
 		c.handleCentral(p, message)
 		return
 	}
+	if p.unit.role == RoleTask {
+		if message.Kind == control.Hello {
+			c.kill(p, "began to serve instead of running its step")
+		}
+		return
+	}
 	if p.unit.role == RoleWorker {
 		switch {
-		case message.Kind == control.Hello && !p.greeted:
+		case message.Kind == control.Hello && p.hello == nil:
 			c.greet(p, message)
 		case message.Kind == control.Leaving && (p.state == StateRunning || p.state == StateStarting):
 			p.fault = "shut down by itself or on a signal"
@@ -41,12 +46,14 @@ func (c *controller) handle(p *child, message control.Message) {
 	case message.Kind == control.Emptied:
 		p.emptied = true
 	case worker == nil:
+	case message.Kind == control.Offered && message.Reason != "":
+		c.kill(worker, "was refused by the ICM: "+message.Reason)
 	case message.Kind == control.Offered:
 		c.running(worker)
 	case message.Kind == control.Broken:
 		c.kill(worker, "broke its link to the ICM: "+message.Reason)
 	case message.Kind == control.Stuck && worker.state == StateRunning && worker.unit.current == worker && !c.stopping:
-		worker.fault = fmt.Sprintf("a handler still ran %v after its client had gone", c.config.HTTP.ReplyTimeout)
+		worker.fault = fmt.Sprintf("a handler still ran %v after its client had gone", p.front.HTTP.ReplyTimeout)
 		c.spawn(worker.unit)
 	}
 }
@@ -60,7 +67,7 @@ func (c *controller) child(id int) *child {
 
 // sendStart sends the first message, with copies of the counters and other descriptors.
 func (c *controller) sendStart(p *child, settings json.RawMessage, files ...int) bool {
-	message := control.Message{Kind: control.Start, Settings: settings, Worker: c.workerSettings(), Workers: len(c.workers)}
+	message := control.Message{Kind: control.Start, Settings: settings, Worker: c.workerSettings(p.unit), Workers: c.wantedWorkers()}
 	for _, fd := range append([]int{p.countersFD}, files...) {
 		duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
@@ -74,20 +81,20 @@ func (c *controller) sendStart(p *child, settings json.RawMessage, files ...int)
 	return true
 }
 
-func (c *controller) workerSettings() control.WorkerSettings {
-	app := c.config.App
+func (c *controller) workerSettings(u *unit) control.WorkerSettings {
+	app := c.settingsOf(u)
 	return control.WorkerSettings{
-		Heartbeat: c.heartbeatCheck() / 2,
+		Heartbeat: heartbeatCheck(app.HangTimeout) / 2,
 		// What is left of the shutdown timeout is for cleaning up.
 		StreamGrace:  time.Duration(min(app.StreamGrace, app.ShutdownTimeout/2)),
 		RequestGrace: time.Duration(app.ShutdownTimeout) / 6 * 5,
-		Loops:        c.config.HTTP.Loops,
+		Loops:        c.front.HTTP.Loops,
 	}
 }
 
 // startICM links a new ICM to the workers before it takes connections, so that it is ready at once.
 func (c *controller) startICM(p *child) {
-	settings, _ := json.Marshal(icm.Settings{HTTP: c.config.HTTP, Functions: c.config.Functions}) // plain data
+	settings, _ := json.Marshal(p.front) // plain data
 	var listeners []int
 	for _, port := range c.ports {
 		listeners = append(listeners, port.fd)
@@ -110,21 +117,39 @@ func (c *controller) greet(worker *child, hello control.Message) {
 		c.kill(worker, "was built with an older Weft; update the module in its go.mod and rebuild it")
 	case hello.Version > control.Version:
 		c.kill(worker, "was built with a newer Weft; upgrade the weft binary")
-	case !c.sendStart(worker, nil):
 	case worker.state != StateStarting:
-		worker.send(control.Message{Kind: control.Drain}) // its Hello crossed our SIGTERM
+		c.dismiss(worker) // its Hello crossed our SIGTERM
 	default:
-		worker.greeted, worker.limits, worker.functions = true, hello.Limits, hello.Functions
-		// An ICM that drains still needs workers for its last requests.
-		for _, icm := range c.living(RoleICM) {
-			c.link(icm, worker)
+		if worker.hello = &hello; !worker.unit.held {
+			c.admit(worker)
 		}
 	}
 }
 
+// dismiss lets a worker that has said Hello go without having served.
+func (c *controller) dismiss(worker *child) {
+	if c.sendStart(worker, nil) {
+		worker.send(control.Message{Kind: control.Drain})
+	}
+}
+
+// admit answers a worker's Hello and offers it.
+func (c *controller) admit(worker *child) {
+	if worker.greeted = c.sendStart(worker, nil); !worker.greeted {
+		return
+	}
+	c.direct() // it may be a canary
+	// An ICM that drains still needs workers for its last requests.
+	for _, icm := range c.living(RoleICM) {
+		c.link(icm, worker)
+	}
+}
+
 func (c *controller) link(icm, worker *child) {
-	for loop := range c.config.HTTP.Loops {
-		files, err := control.CreateLink(linkStreams(c.config))
+	app := &worker.unit.recipe.settings
+	for loop := range icm.front.HTTP.Loops {
+		// All of a worker's requests and all streams may be on one link.
+		files, err := control.CreateLink(app.Slots + icm.front.HTTP.MaxStreams)
 		if err != nil {
 			c.kill(worker, "could not be linked to the ICM: "+err.Error())
 			return
@@ -132,11 +157,10 @@ func (c *controller) link(icm, worker *child) {
 		icm.send(control.Message{Kind: control.Attach, Peer: worker.id, Loop: loop, Files: files[shm.ICMSide]})
 		worker.send(control.Message{Kind: control.Attach, Peer: icm.id, Loop: loop, Files: files[shm.WorkerSide]})
 	}
-	icm.send(control.Message{Kind: control.Offer, Peer: worker.id, Slots: c.config.App.Slots, Limits: worker.limits, Functions: worker.functions})
+	offer := *worker.hello
+	offer.Kind, offer.Peer, offer.App, offer.Slots, offer.Files = control.Offer, worker.id, app.Name, app.Slots, nil
+	icm.send(offer)
 }
-
-// linkStreams allows for all of a worker's requests and all streams being on one link.
-func linkStreams(settings config.Config) int { return settings.App.Slots + settings.HTTP.MaxStreams }
 
 // tellAll sends to the processes of a role that have had their Start.
 func (c *controller) tellAll(role Role, message control.Message) {
@@ -151,7 +175,9 @@ func (c *controller) tellAll(role Role, message control.Message) {
 // may the ICM decide which requests the worker never took.
 func (c *controller) detach(p *child) {
 	p.exited = true
-	p.setDeadline(nil)
+	if p.setDeadline(nil); p.watch != nil {
+		p.watch.Stop()
+	}
 	message := control.Message{Kind: control.Detach, Peer: p.id}
 	switch p.unit.role {
 	case RoleICM:
@@ -161,13 +187,16 @@ func (c *controller) detach(p *child) {
 	}
 }
 
-// checkDescriptors allows for every link being made at once, or twice in the ICM with as many left for clients.
 func checkDescriptors(settings *config.Config) error {
+	return checkOpenFiles(settings.App.Workers, settings.HTTP.Loops)
+}
+
+// checkOpenFiles allows for every link being made at once, or twice in the ICM with as many left for clients.
+func checkOpenFiles(workers, loops int) error {
 	var files unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return err
 	}
-	workers, loops := settings.App.Workers, settings.HTTP.Loops
 	if needed := uint64(64 + 16*workers + 3*control.LinkFiles*workers*loops); files.Cur < needed {
 		return fmt.Errorf("%d workers and %d loops need %d open files, and the limit is %d; raise it (ulimit -n, LimitNOFILE), or lower app.workers or http.loops",
 			workers, loops, needed, files.Cur)

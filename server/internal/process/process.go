@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -24,6 +25,9 @@ type Spec struct {
 	Files []*os.File
 	// Cgroups, if not nil, also catches descendants that leave the process group.
 	Cgroups *Cgroups
+	User    *User // nil for our own
+	// ByDescriptor lets a user execute a binary in a directory that is closed to it. The descriptor follows the lifeline.
+	ByDescriptor bool
 }
 
 // Process is a child that leads a session of its own, out of reach of a terminal's signals.
@@ -35,11 +39,32 @@ type Process struct {
 
 // Start starts a child.
 func Start(spec Spec) (*Process, error) {
+	var binary []*os.File
+	path := spec.Path
+	if spec.ByDescriptor {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		binary, spec.Path = append(binary, file), "/proc/self/fd/"+strconv.Itoa(len(spec.Files)+1)
+	}
+	p, err := start(spec, binary)
+	if err != nil && spec.User != nil {
+		err = spec.User.explain(path, err)
+	}
+	return p, err
+}
+
+func start(spec Spec, lastFiles []*os.File) (*Process, error) {
 	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	attributes := &os.ProcAttr{Env: spec.Env, Files: append(slices.Clip(spec.Files), readEnd), Sys: &syscall.SysProcAttr{Setsid: true}}
+	attributes := &os.ProcAttr{Env: spec.Env, Files: slices.Concat(spec.Files, []*os.File{readEnd}, lastFiles), Sys: &syscall.SysProcAttr{Setsid: true}}
+	if spec.User != nil {
+		attributes.Sys.Credential = &spec.User.credential
+	}
 	p := &Process{lifeline: lifeline{readEnd, writeEnd}}
 	if group, directory, err := spec.Cgroups.create(); err == nil {
 		defer directory.Close()

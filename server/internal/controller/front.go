@@ -1,0 +1,78 @@
+package controller
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+
+	"github.com/weft/weft/server/internal/config"
+	"github.com/weft/weft/server/internal/icm"
+)
+
+// This file gives the ICM the stored settings, by replacing it.
+
+func frontOf(settings config.Config) *icm.Settings {
+	return &icm.Settings{HTTP: settings.HTTP, Functions: settings.Functions}
+}
+
+// wantedFront keeps the addresses, as the ports are opened once, before anything stored is known.
+func (c *controller) wantedFront() (*icm.Settings, error) {
+	settings, err := c.config.ForInstance(c.plan.description.Settings)
+	if err != nil {
+		return nil, err
+	}
+	c.timeouts = settings.App
+	settings.HTTP.Listeners, settings.Functions.Address = c.config.HTTP.Listeners, c.config.Functions.Address
+	if front := frontOf(settings); !reflect.DeepEqual(front, c.front) {
+		return front, cmp.Or(checkAccessLog(front.HTTP.AccessLog), checkOpenFiles(c.wantedWorkers(), front.HTTP.Loops))
+	}
+	return c.front, nil
+}
+
+// reconcileFront leaves settings that an ICM has failed with alone, unless it is to try again.
+func (c *controller) reconcileFront(again bool) expectation {
+	front, err := c.wantedFront()
+	if err != nil {
+		if err = fmt.Errorf("the ICM keeps its settings: %w", err); again {
+			c.log.Error("cannot apply the stored settings", "error", err)
+		}
+		return expectation{met: func() (bool, error) { return true, err }}
+	}
+	changed := front != c.front || c.icm.current != nil && c.icm.current.front != front
+	if again || !reflect.DeepEqual(front, c.refusedFront) {
+		c.front, c.refusedFront = front, nil
+	}
+	return expectation{
+		met: func() (bool, error) {
+			switch {
+			case !changed || !c.live() || c.icm.serves() && c.icm.current.front == c.front && c.refusedFront != front:
+				return true, nil
+			case c.refusedFront == front:
+				return true, c.icm.startFailure(c.icm.lastFailure, c.icm.serves())
+			}
+			return false, nil
+		},
+		giveUp: func(cause error) error {
+			if p := c.icm.next; p != nil && p.front == front {
+				c.kill(p, cause.Error())
+			}
+			return fmt.Errorf("the ICM with the new settings did not start: %w", cause)
+		},
+	}
+}
+
+// followFront replaces an ICM whose settings are no longer the wanted ones.
+func (c *controller) followFront() {
+	if u := c.icm; c.live() && u.serves() && u.next == nil && u.current.front != c.front {
+		if c.spawn(u); u.next == nil {
+			c.keepFront(c.front)
+		}
+	}
+}
+
+// keepFront goes back to the settings of the serving ICM, after its successor has failed with others.
+func (c *controller) keepFront(failed *icm.Settings) {
+	if p := c.icm.current; p != nil && failed == c.front && failed != p.front {
+		c.front, c.refusedFront = p.front, failed
+	}
+}
