@@ -50,6 +50,8 @@ type Application struct {
 	Default bool `json:"default,omitzero"`
 	// Restarts rises with each change that needs new workers although nothing else here differs.
 	Restarts int `json:"restarts,omitzero"`
+	// Candidate is set while a rollout may still undo this entry. An instance is never behind for want of one, and saves none.
+	Candidate bool `json:"candidate,omitzero"`
 }
 
 // Description is the instance description: all that one instance should run. It is kept on the

@@ -3,6 +3,7 @@ package credentials
 import (
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/protocol"
@@ -73,3 +74,8 @@ func (k CallKeys) Admit(reader *protocol.Reader, w io.Writer) (*Grant, error) {
 
 // Allows reports whether an admitted connection may stay. It may until its secret is revoked.
 func (k CallKeys) Allows(admitted *Grant) bool { return k.Tokens.Review(admitted, time.Now()) != nil }
+
+// Knows reports whether a token is one of those that the keys were made for, and so of their system.
+func (k CallKeys) Knows(token protocol.Token) bool {
+	return slices.ContainsFunc(k.Tokens[token.Name].Keys, NewKey(token, nil).Same)
+}

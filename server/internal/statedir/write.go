@@ -11,13 +11,20 @@ func WriteFile(path string, content []byte) error { return Publish(path, content
 
 // Publish writes a file of mode 0600 beside path, and has place give it that name.
 func Publish(path string, content []byte, place func(from, to string) error) error {
+	return PublishWith(path, place, func(file *os.File) error {
+		_, err := file.Write(content)
+		return err
+	})
+}
+
+// PublishWith is Publish for content that fill writes.
+func PublishWith(path string, place func(from, to string) error, fill func(*os.File) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+	if err := cmp.Or(fill(file), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := place(file.Name(), path); err != nil {

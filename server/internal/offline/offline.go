@@ -1,0 +1,114 @@
+// Package offline is run level 1, offline deployment: it puts the binary that "weft up"
+// was given, and those in the drop folder, into the system database.
+package offline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/catalog"
+	"github.com/weft/weft/server/internal/config"
+	"github.com/weft/weft/server/internal/deploy/deployclient"
+	"github.com/weft/weft/server/internal/executable"
+)
+
+// The database remembers what each giver gave last, so that giving it again undoes no deploy.
+const (
+	giverUp   = "up"
+	giverDrop = "drop"
+)
+
+// Gift is a file, and what its giver says of the application.
+type Gift struct {
+	Name, Path string
+	Args       []string
+	Env        map[string]string
+	Settings   []config.Setting
+	// Digest is what the file held when it had this Stamp, if that is known.
+	Digest catalog.Digest
+	Stamp  executable.Stamp
+}
+
+// GiftOf returns the application that completed settings name.
+func GiftOf(settings config.Config) Gift {
+	app := settings.App
+	return Gift{Name: app.Name, Path: app.Binary, Args: app.Args, Env: app.Env, Settings: settings.Given()}
+}
+
+// Order is the work of one run.
+type Order struct {
+	// Instance runs the one-time steps, if it is not empty.
+	Instance string
+	Given    *Gift
+	DropDir  string
+}
+
+// Outcome is how a run went.
+type Outcome struct {
+	// Deployed says that the given binary has led to a rollout, and Refusal why it has not become a release.
+	Deployed bool
+	Refusal  string
+	// Failed are the files whose rollout did not succeed.
+	Failed []string
+	// Interrupted says that central services went away, so the run should be repeated.
+	Interrupted bool
+}
+
+// Deploy carries out an order. No file's failure keeps another from being deployed.
+func Deploy(ctx context.Context, order Order, central client.Callable, log *slog.Logger) (outcome Outcome) {
+	note := func(gift Gift, err error) {
+		if err == nil {
+			return
+		}
+		outcome.Failed = append(outcome.Failed, gift.Path)
+		outcome.Interrupted = outcome.Interrupted || errors.Is(err, client.ErrCallUnavailable) || errors.Is(err, client.ErrCallLost)
+		reason, stderr, _ := strings.Cut(err.Error(), "\n")
+		log.Error("not deployed", "file", gift.Path, "reason", reason)
+		for line := range strings.Lines(stderr) {
+			log.Error("not deployed", "app", gift.Name, "detail", strings.TrimSpace(line))
+		}
+	}
+	if gift := order.Given; gift != nil {
+		deployed, err := gift.deploy(ctx, central, catalog.Offline{Giver: giverUp, Sole: true, Instance: order.Instance}, log)
+		if outcome.Deployed = deployed; err != nil {
+			outcome.Refusal = err.Error()
+		}
+		note(*gift, err)
+	}
+	for _, gift := range scan(order.DropDir, log) {
+		_, err := gift.deploy(ctx, central, catalog.Offline{Giver: giverDrop, Instance: order.Instance}, log)
+		note(gift, err)
+	}
+	return outcome
+}
+
+func (g Gift) deploy(ctx context.Context, central client.Callable, giver catalog.Offline, log *slog.Logger) (deployed bool, err error) {
+	file, err := executable.Open(g.Path)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	if err := executable.RunsHere(file.Binary); err != nil {
+		return false, fmt.Errorf("%s %w", g.Path, err)
+	}
+	if file.Stamp == g.Stamp {
+		file.Binary.Digest = g.Digest
+	}
+	deployer := deployclient.Client{Central: central, Told: func(event catalog.Event) {
+		level := slog.LevelInfo
+		if event.Warning {
+			level = slog.LevelWarn
+		}
+		log.Log(ctx, level, event.Text, "app", g.Name)
+	}}
+	giver.Settings = g.Settings
+	progress, err := deployer.Deploy(ctx, catalog.Request{App: g.Name, Deployment: catalog.Deployment{Args: g.Args, Env: g.Env, Offline: &giver}}, file)
+	if err == nil {
+		log.Info(progress.Result, "file", g.Path)
+	}
+	return err == nil && !progress.Unchanged, err
+}
