@@ -26,9 +26,14 @@ func printProcesses(processes []server.ProcessStatus) {
 		}
 		return cells
 	}
-	table := newTable(os.Stdout, columns("INSTANCE", "NAME", "ROLE", "PID", "STATE", "UPTIME", "RESTARTS", "REQUESTS", "ACTIVE", "LOAD")...)
+	table := newTable(os.Stdout, columns("INSTANCE", "NAME", "ROLE", "PID", "STATE", "UPTIME", "RESTARTS", "REQUESTS", "ACTIVE", "LOAD", "RELEASE")...)
 	for _, p := range processes {
-		pid, uptime, load := "-", "-", "-"
+		pid, uptime, load, release := "-", "-", "-", "-"
+		if p.Release != 0 {
+			release = strconv.Itoa(p.Release)
+		} else if p.App != "" {
+			release = "local"
+		}
 		if p.PID != 0 {
 			pid = strconv.Itoa(p.PID)
 		}
@@ -44,19 +49,24 @@ func printProcesses(processes []server.ProcessStatus) {
 			}
 			return "-"
 		}
-		table.row(columns(p.Instance, p.Name, string(p.Role), pid, string(p.State), uptime, strconv.Itoa(p.Restarts), counter("requests"), counter("active"), load)...)
+		table.row(columns(p.Instance, p.Name, string(p.Role), pid, string(p.State), uptime, strconv.Itoa(p.Restarts), counter("requests"), counter("active"), load, release)...)
 	}
 	table.end()
 	for i, p := range processes {
-		if p.Problem != "" {
-			fmt.Println("\n" + printable(p.Instance+" "+p.Problem))
-		}
-		if p.LastExit == nil || i > 0 && processes[i-1].Name == p.Name && processes[i-1].Instance == p.Instance {
+		if i > 0 && processes[i-1].Name == p.Name && processes[i-1].Instance == p.Instance {
 			continue
 		}
 		name := p.Name
 		if several && p.Instance != "" {
 			name += " on " + p.Instance
+		}
+		if p.Problem != "" && p.App == "" {
+			fmt.Println("\n" + printable(p.Instance+" "+p.Problem))
+		} else if p.Problem != "" {
+			fmt.Println("\n" + printable(name+" "+p.Problem))
+		}
+		if p.LastExit == nil {
+			continue
 		}
 		fmt.Printf("\n%s ended %s ago: %s\n", printable(name), age(p.LastExit.At), printable(p.LastExit.Reason))
 		if p.LastExit.Stacks != "" {

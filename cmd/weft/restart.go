@@ -8,11 +8,12 @@ import (
 
 func restartCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "restart [PROCESS]",
+		Use:   "restart [PROCESS|APP]",
 		Short: "Replace processes without dropping a request",
 		Long: "Restart replaces the process named as in weft ps, the workers of the named\n" +
 			"application, or all processes. Each drains once its successor serves, except\n" +
-			"central services, whose clients wait for the successor and keep their locks.",
+			"central services, whose clients wait for the successor and keep their locks.\n" +
+			"A program from [programs] is restarted only by name, and exits first.",
 		Args: cobra.MaximumNArgs(1),
 	}
 	found := addSettingsFlags(cmd)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/config"
@@ -161,13 +160,4 @@ func (c *controller) warnOfOverrides() {
 
 func (c *controller) sortApplications() {
 	slices.SortFunc(c.applications, func(a, b *application) int { return cmp.Compare(a.name, b.name) })
-}
-
-// account is the reason and the stderr, for an error.
-func (e *Exit) account() string {
-	lines := append([]string{e.Reason}, e.Stderr...)
-	if e.Stacks != "" {
-		lines = append(lines, "stacks: "+e.Stacks)
-	}
-	return strings.Join(lines, "\n  ")
 }

@@ -22,6 +22,11 @@ type lateError struct{ timeout time.Duration }
 
 func (e lateError) Error() string { return fmt.Sprintf("was not ready after %v", e.timeout) }
 
+func isLate(cause error) bool {
+	_, late := errors.AsType[lateError](cause)
+	return late
+}
+
 // apply makes the instance follow a plan, and waits for one application, or with "" for all that change and for the ICM.
 // A timeout of 0 leaves only app.start_timeout.
 func (c *controller) apply(ctx context.Context, p plan, app string, timeout time.Duration) (catalog.Outcome, error) {
@@ -145,7 +150,7 @@ func (c *controller) expectServing(a *application) expectation {
 			}
 			return len(pending()) == 0, nil
 		},
-		giveUp: func(cause error) error { return c.explainDelay(pending(), cause, false) },
+		giveUp: func(cause error) error { return c.explainDelay(laggard(pending()), cause, false) },
 	}
 }
 
@@ -181,19 +186,25 @@ func (c *controller) expect(ctx context.Context, expected []expectation) (failur
 	return failure
 }
 
-// explainDelay says what the units were still waiting for when their caller gave up.
-func (c *controller) explainDelay(units []*unit, cause error, oldServes bool) error {
-	if _, late := errors.AsType[lateError](cause); !late || len(units) == 0 {
+// laggard picks the unit to blame for a delay, or nil. A worker that has said Hello only waits for the others.
+func laggard(units []*unit) *unit {
+	if len(units) == 0 {
+		return nil
+	}
+	return units[max(0, slices.IndexFunc(units, func(u *unit) bool { return u.current == nil || u.current.hello == nil }))]
+}
+
+// explainDelay says what a unit was still waiting for when its caller gave up.
+func (c *controller) explainDelay(u *unit, cause error, oldServes bool) error {
+	if !isLate(cause) || u == nil {
 		return fmt.Errorf("the change was called off: %w", cause)
 	}
-	// A worker that has said Hello is only waiting for the others.
-	u := units[max(0, slices.IndexFunc(units, func(u *unit) bool { return u.current == nil || u.current.hello == nil }))]
 	exit := &Exit{Reason: cause.Error() + " (deploy.ready_timeout)"}
 	if p := u.current; p != nil {
-		exit.Stderr, _, _ = p.stderr.summary()
+		exit.Stderr, _, exit.Stacks = p.stderr.summary()
 		exit.Reason += ": it did not " + p.awaited()
 	} else {
-		exit.Reason += ": " + cmp.Or(c.obstacle(u), "it waits for its next start")
+		exit.Reason += ": it " + cmp.Or(c.obstacle(u), "waits for its next start")
 	}
 	return u.startFailure(exit, oldServes)
 }

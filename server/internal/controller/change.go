@@ -96,9 +96,7 @@ func (c *controller) commit(a *application, t target, units []*unit) {
 		}
 		u.recipe, u.onTrial, u.failures = place.recipe, false, 0
 	}
-	if len(old) > 0 {
-		a.recycler = recycler{}
-	}
+	a.recycler.forgive()
 	c.direct()
 	c.retire(old...)
 	c.watchMemory()
@@ -151,8 +149,13 @@ func (c *controller) expectChange(a *application, ch *change) expectation {
 	return expectation{
 		met: func() (bool, error) { return ch.over, ch.err },
 		giveUp: func(cause error) error {
-			err := c.explainDelay(slices.DeleteFunc(slices.Clone(ch.fresh), (*unit).serves), cause, a.serves())
-			if ch.waiters--; ch.waiters == 0 {
+			late := laggard(slices.DeleteFunc(slices.Clone(ch.fresh), (*unit).serves))
+			if ch.waiters--; ch.waiters == 0 && isLate(cause) && late != nil && late.current != nil {
+				late.current.dismissed = true
+				c.killWithStacks(late.current, cause.Error())
+			}
+			err := c.explainDelay(late, cause, a.serves())
+			if ch.waiters == 0 {
 				c.refuse(a, err)
 			}
 			return err

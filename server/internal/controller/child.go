@@ -51,13 +51,14 @@ type child struct {
 	dismissed bool        // it was killed unused
 	deadline  *time.Timer // for starting, draining or writing stacks
 
-	hello     *control.Message // of a worker, once it has said that
-	greeted   bool             // a worker has had its Start
-	tokenName string           // of a worker's credential
-	load      uint32
-	front     *icm.Settings // of an ICM
-	directed  int           // the version of the directory that an ICM acts on
-	emptied   bool          // a stopping ICM has an empty queue
+	hello         *control.Message // of a worker, once it has said that
+	greeted       bool             // a worker has had its Start
+	tokenName     string           // of a worker's credential
+	load          uint32
+	front         *icm.Settings // of an ICM
+	samplesWithin int           // measurements that found a worker within its memory limit
+	directed      int           // the version of the directory that an ICM acts on
+	emptied       bool          // a stopping ICM has an empty queue
 }
 
 // startChild starts a process for a unit, and the goroutines that follow it to its end.

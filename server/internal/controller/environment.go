@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/process"
 )
@@ -21,10 +22,6 @@ import (
 
 // maxSecretSize holds any key or certificate chain, and is half of what Linux allows a variable.
 const maxSecretSize = 64 << 10
-
-const envDatabase = "WEFT_DATABASE"
-
-var envTokens = []string{"WEFT_TOKEN", "WEFT_TOKEN_FILE"}
 
 func (c *controller) spec(u *unit) (spec process.Spec, err error) {
 	spec = process.Spec{Env: os.Environ(), Cgroups: c.cgroups}
@@ -37,6 +34,7 @@ func (c *controller) spec(u *unit) (spec process.Spec, err error) {
 		ours(CentralCommand)
 	case u.role == RoleTask && u.recipe == nil:
 		ours(u.task.subcommand)
+		spec.Env = unsetEnv(spec.Env, config.EnvDatabase)
 	case u.role == RoleICM:
 		ours(ICMCommand)
 		spec.Env = withoutCredentials(spec.Env)
@@ -99,10 +97,10 @@ func personalize(spec process.Spec, key, user string, env map[string]string) (pr
 }
 
 func withoutCredentials(env []string) []string {
-	for _, name := range envTokens {
+	for _, name := range []string{"WEFT_TOKEN", "WEFT_TOKEN_FILE", config.EnvDatabase} {
 		env = unsetEnv(env, name)
 	}
-	return unsetEnv(env, envDatabase)
+	return env
 }
 
 // credential is that of a worker or a step, but for its token.

@@ -10,32 +10,34 @@ import (
 
 const (
 	memoryPeriod = 500 * time.Millisecond
-	// A worker that is over the limit this young shows that its successor will soon be too.
-	youngWorker                         = time.Minute
+	// A worker that was within the limit for fewer measurements shows that recycling does not help.
+	samplesToHelp                       = 4
 	firstRecyclePause, lastRecyclePause = time.Second, 5 * time.Minute
 )
 
-// recycler spaces out the recycling of one application's workers, where that does not help for long.
+// recycler spaces out the recycling of one application's workers while it does not help.
 type recycler struct {
 	pause time.Duration
 	next  time.Time
 	last  *child // the worker that was recycled last
 }
 
-// allow reports whether a worker of some age may be recycled now, and takes note if so.
-// Each of the application's workers gets a turn before the pause has doubled.
-func (r *recycler) allow(now time.Time, age time.Duration, workers int, helped bool) bool {
-	if now.Before(r.next) {
-		return false
-	}
-	if age >= youngWorker+r.pause*time.Duration(workers) && helped {
+// allow reports whether a worker may be recycled now, and takes note if so.
+func (r *recycler) allow(now time.Time, helps bool) bool {
+	switch {
+	case helps:
 		r.pause = 0
-	} else {
-		r.pause = min(max(r.pause+r.pause/time.Duration(workers), firstRecyclePause), lastRecyclePause)
+	case now.Before(r.next):
+		return false
+	default:
+		r.pause = min(max(2*r.pause, firstRecyclePause), lastRecyclePause)
 	}
 	r.next = now.Add(r.pause)
 	return true
 }
+
+// forgive follows a change, which may have cured the cause.
+func (r *recycler) forgive() { r.pause, r.next = 0, time.Time{} }
 
 func (a *application) hasMemoryLimit() bool { return a.settings().MemoryLimit > 0 && !a.target.stopped }
 
@@ -70,25 +72,29 @@ func (c *controller) watchMemory() {
 // recycle replaces the largest worker that is over the limit, unless another is being replaced or has yet to exit.
 func (c *controller) recycle(a *application, used map[*child]int64) {
 	limit, last := a.settings().MemoryLimit, a.recycler.last
-	busy := slices.ContainsFunc(a.units, func(u *unit) bool { return u.next != nil || u.due && u.current != nil })
-	if busy || limit == 0 || a.change != nil || !c.live() || last != nil && last.state == StateDraining && !last.exited {
-		return
-	}
 	var largest *child
 	for _, u := range a.units {
-		if u.serves() && used[u.current] > max(int64(limit), used[largest]) {
-			largest = u.current
+		if p := u.current; !u.serves() || used[p] == 0 {
+			continue
+		} else if used[p] <= int64(limit) {
+			p.samplesWithin++
+		} else if used[p] > used[largest] {
+			largest = p
 		}
 	}
-	helped := last == nil || last.exited // its successor has not failed
-	if largest == nil || !a.recycler.allow(time.Now(), time.Since(largest.started), len(a.units), helped) {
+	busy := slices.ContainsFunc(a.units, func(u *unit) bool { return u.next != nil || u.due && u.current != nil })
+	if largest == nil || busy || limit == 0 || a.change != nil || !c.live() || last != nil && last.state == StateDraining && !last.exited {
+		return
+	}
+	successorFailed := last != nil && !last.exited
+	if !a.recycler.allow(time.Now(), largest.samplesWithin >= samplesToHelp && !successorFailed) {
 		return
 	}
 	a.recycler.last = largest
 	largest.recycled = fmt.Sprintf("was recycled: it used %s, over the limit of %v (app.memory_limit)", humanize.IBytes(uint64(used[largest])), limit)
 	log := c.log.With("process", largest.unit.name, "reason", largest.recycled)
 	if pause := a.recycler.pause; pause > firstRecyclePause {
-		log.Warn("recycling; that does not help for long, so the next one waits", "pause", pause.Round(time.Millisecond))
+		log.Warn("recycling has not helped, so the next one waits; app.memory_limit may be too low", "pause", pause)
 	} else {
 		log.Info("recycling")
 	}

@@ -85,7 +85,7 @@ func (r *recipe) equal(other *recipe) bool {
 	if r == nil || other == nil {
 		return r == other
 	}
-	return r.release == other.release && r.serves(other) && sameSettings(r.settings, other.settings)
+	return r.release == other.release && r.path == other.path && r.serves(other) && sameSettings(r.settings, other.settings)
 }
 
 // serves reports whether a worker made from r will do where one is wanted from another recipe.

@@ -78,6 +78,9 @@ func (c *controller) describe() protocol.Member {
 	}
 	slices.Sort(member.Functions)
 	member.Functions = slices.Compact(member.Functions)
+	// Lists that are too long would have the whole report refused.
+	member.Functions = member.Functions[:min(len(member.Functions), protocol.MaxMemberList)]
+	member.Workers = member.Workers[:min(len(member.Workers), protocol.MaxMemberList-maxUnreported)]
 	return member
 }
 

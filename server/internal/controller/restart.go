@@ -47,14 +47,14 @@ func (c *controller) seamlessUnits() []*unit {
 
 func (c *controller) unitsNamed(target string) ([]*unit, error) {
 	var names []string
-	for _, u := range c.units() {
-		if names = append(names, u.name); u.name == target {
-			return []*unit{u}, nil
-		}
-	}
 	for _, a := range c.applications {
 		if names = append(names, a.name); a.name == target {
 			return a.units, nil
+		}
+	}
+	for _, u := range c.units() {
+		if names = append(names, u.name); u.name == target || u.role == RoleProgram && "programs."+u.name == target {
+			return []*unit{u}, nil
 		}
 	}
 	switch {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"os"
+	"strings"
 	"time"
 
 	"github.com/weft/weft/server/internal/counters"
@@ -80,6 +81,22 @@ type Exit struct {
 	Stacks string `json:"stacks,omitempty"`
 
 	of int // the ID of the child, or 0 if none could be started
+}
+
+// maxAccount bounds the stderr in an error, which has to fit into the answer to a call.
+const maxAccount = 3000
+
+// account is the reason and the end of the stderr, for an error.
+func (e *Exit) account() string {
+	first := len(e.Stderr)
+	for size := 0; first > 0 && size+len(e.Stderr[first-1]) <= maxAccount; first-- {
+		size += len(e.Stderr[first-1]) + len("\n  ")
+	}
+	lines := append([]string{e.Reason}, e.Stderr[first:]...)
+	if e.Stacks != "" {
+		lines = append(lines, "stacks: "+e.Stacks)
+	}
+	return strings.Join(lines, "\n  ")
 }
 
 func (c *controller) status() []Status {

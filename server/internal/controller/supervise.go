@@ -234,7 +234,7 @@ func (c *controller) vacate(p *child, how ending) {
 }
 
 func (c *controller) respawn(u *unit, how ending, lived time.Duration) {
-	if c.unwanted(u) || u.onTrial && !u.served {
+	if c.unwanted(u) || u.onTrial {
 		return
 	}
 	delay := u.backoff.next(how, lived)

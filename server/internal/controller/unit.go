@@ -117,11 +117,11 @@ func (c *controller) listedUnits() []*unit {
 // obstacle says why a worker that is due cannot start yet, or is empty.
 func (c *controller) obstacle(u *unit) string {
 	if c.countRunning(RoleICM) == 0 {
-		return "it waits for the ICM"
+		return "waits for the ICM"
 	}
 	for _, program := range c.programs {
 		if address := program.program.ReadyAddress; address != "" && !program.served {
-			return fmt.Sprintf("it waits for the program %s to listen on %s", program.name, address)
+			return fmt.Sprintf("waits for the program %s to listen on %s", program.name, address)
 		}
 	}
 	draining := 0
@@ -131,7 +131,7 @@ func (c *controller) obstacle(u *unit) string {
 		}
 	}
 	if draining >= maxDraining && u.app.serves() {
-		return fmt.Sprintf("it waits for one of %d earlier workers to finish draining (app.shutdown_timeout)", draining)
+		return fmt.Sprintf("waits for one of %d earlier workers to finish draining (app.shutdown_timeout)", draining)
 	}
 	return ""
 }
