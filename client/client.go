@@ -75,6 +75,8 @@ type Client struct {
 	lastOwner atomic.Uint64
 	messenger atomic.Pointer[messenger] // made at first use
 
+	daemonCaller atomic.Pointer[daemonCaller] // the same
+
 	life    context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup

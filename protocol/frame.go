@@ -28,6 +28,7 @@ const HeaderSize = 10
 //	0x30-0x5f  leases and locks
 //	0x60-0x6f  function calls
 //	0x70-0x9f  the message server
+//	0xa0-0xaf  daemons
 type Type uint8
 
 // Flags qualify a frame.

@@ -1,9 +1,51 @@
 package config
 
-// Daemon is one that starts by itself.
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/protocol/pcp"
+)
+
+// The values of Daemon.Per.
+const (
+	perSystem   = "system"
+	perInstance = "instance"
+)
+
+// Daemon is one that starts by itself. The key of its table is its name.
 type Daemon struct {
-	Class string `toml:"class"`
+	Class  string            `toml:"class"`
+	Per    string            `toml:"per"` // empty for one in the system
+	Params map[string]string `toml:"params"`
+}
+
+// Autostart returns the daemon as a worker describes it to central services.
+func (d Daemon) Autostart(name string) (protocol.DaemonAutostart, error) {
+	var params pcp.Message
+	for _, field := range slices.Sorted(maps.Keys(d.Params)) {
+		params.Fields = append(params.Fields, pcp.Field{Name: field, Value: d.Params[field]})
+	}
+	text, err := params.Marshal()
+	return protocol.DaemonAutostart{Class: d.Class, Name: name, PerInstance: d.Per == perInstance, Params: text}, err
 }
 
 // check is given the table's key, such as "app.daemons.billing".
-func (d Daemon) check(string) error { return nil }
+func (d Daemon) check(key string) error {
+	if d.Class == "" {
+		return fmt.Errorf("%s.class is missing; name a class that the application registers", key)
+	}
+	if d.Per != "" && d.Per != perSystem && d.Per != perInstance {
+		return fmt.Errorf("%s.per is %q; use %q or %q", key, d.Per, perSystem, perInstance)
+	}
+	autostart, err := d.Autostart(key)
+	if err == nil {
+		err = autostart.Check()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}

@@ -97,7 +97,7 @@ func (r *recipe) serves(wanted *recipe) bool {
 
 // fixedAtStart leaves out the settings that are applied live.
 func fixedAtStart(app config.App) config.App {
-	app.Binary, app.Routes, app.Queues, app.Daemons, app.Instances = "", nil, nil, nil, nil
+	app.Binary, app.Routes, app.Queues, app.Instances = "", nil, nil, nil
 	app.Workers, app.MemoryLimit, app.StartTimeout = 0, 0, 0
 	return app
 }

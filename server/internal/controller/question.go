@@ -15,12 +15,18 @@ var errNotAnswered = errors.New("the worker does not answer that")
 type conversation struct {
 	asked   control.Questions
 	answers []string // from its Hello; the controller's mutex guards it
+
+	hasDaemonClasses bool // the same
 }
 
 // answerer returns what answers a worker's question, or nil. It runs without the mutex, and
 // the worker's later messages wait for it, so it must not wait for that worker.
-func (c *controller) answerer(_ *child, question string) control.Answerer {
-	return map[string]control.Answerer{}[question]
+func (c *controller) answerer(p *child, question string) control.Answerer {
+	return map[string]control.Answerer{
+		control.AskDaemonDuty: c.daemonDuty(p),
+		control.AskFarewell:   c.daemonFarewell(p),
+		control.AskRecycle:    c.daemonRecycling(p),
+	}[question]
 }
 
 // converse reports whether a child's message was a question or an answer.

@@ -1,0 +1,153 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/framepipe"
+	"github.com/weft/weft/protocol"
+)
+
+// DaemonLink is a connection for daemons under a client's lease. It is for package
+// server/app, which runs daemons on it; other programs use Client.Daemons.
+type DaemonLink struct {
+	lease  protocol.LeaseID
+	term   *term
+	socket net.Conn // closing it ends the link
+	stream net.Conn // socket, or TLS over it
+	reader *protocol.Reader
+	pipe   *framepipe.Pipe
+	heard  atomic.Bool
+}
+
+// HostDaemons calls serve with one link after another, until ctx or the client ends. serve reads
+// until its link fails. failed hears of every link that ended or could not be made.
+func (c *Client) HostDaemons(ctx context.Context, serve func(*DaemonLink) error, failed func(error)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	c.keepDaemonLink(ctx, true, serve, failed)
+}
+
+func (c *Client) keepDaemonLink(ctx context.Context, hosts bool, serve func(*DaemonLink) error, failed func(error)) {
+	var retry backoff
+	for again := true; again; again = retry.wait(ctx) {
+		for _, address := range c.addresses {
+			l, err := c.dialDaemons(ctx, address, hosts)
+			if retry.note(err); err == nil {
+				if err = l.run(ctx, c.silence(), serve); !refused(err) {
+					retry = backoff{}
+				}
+			}
+			failed(err)
+		}
+	}
+}
+
+func (c *Client) dialDaemons(ctx context.Context, address string, hosts bool) (*DaemonLink, error) {
+	if err := c.tokenRefusal(); err != nil {
+		return nil, err
+	}
+	c.mutex.Lock()
+	l := &DaemonLink{lease: c.lease.id, term: c.term, pipe: framepipe.New()}
+	c.mutex.Unlock()
+	if err := l.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.silence())
+	defer cancel()
+	socket, stream, token, err := c.reach(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	l.socket, l.stream, l.reader = socket, stream, protocol.NewReader(stream)
+	interrupt := context.AfterFunc(ctx, func() { socket.Close() })
+	if err = l.open(token, hosts); !interrupt() {
+		err = fmt.Errorf("%s does not answer", address)
+	}
+	if err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *DaemonLink) open(token protocol.Token, hosts bool) error {
+	var nonce protocol.Nonce
+	rand.Read(nonce[:])
+	if err := protocol.Greet(l.reader, l.stream, token, nonce); err != nil {
+		return err
+	}
+	if _, err := l.stream.Write((&protocol.DaemonOpening{Lease: l.lease, Hosts: hosts}).Append(nil)); err != nil {
+		return err
+	}
+	l.reader.AllowDaemonFrames()
+	_, err := l.Read()
+	return err
+}
+
+func (l *DaemonLink) run(ctx context.Context, silence time.Duration, serve func(*DaemonLink) error) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	running.Go(func() {
+		defer cancel()
+		l.pipe.Run(l.stream)
+	})
+	running.Go(func() {
+		l.probe(ctx, silence)
+		l.socket.Close()
+		l.pipe.Close()
+	})
+	return serve(l)
+}
+
+// probe returns when the link should end: also if it has fallen silent, since another may get through.
+func (l *DaemonLink) probe(ctx context.Context, silence time.Duration) {
+	ticker := time.NewTicker(silence)
+	defer ticker.Stop()
+	for silent := 0; silent < 3; {
+		select {
+		case <-ticker.C:
+		case <-l.term.Done():
+			return
+		case <-ctx.Done():
+			return
+		}
+		if silent++; l.heard.Swap(false) {
+			silent = 0
+		} else {
+			l.Send(framepipe.Raw(protocol.AppendDaemonSignal(nil, protocol.TypeDaemonPing)))
+		}
+	}
+}
+
+// Read waits for the next frame, whose payload is valid until the next call.
+func (l *DaemonLink) Read() (protocol.Frame, error) {
+	frame, err := l.reader.Read()
+	if err == nil && frame.Type == protocol.TypeFatal {
+		err = fatalIn(frame)
+	}
+	l.heard.Store(true)
+	return frame, err
+}
+
+// Send queues a frame. It does not wait, and is safe for concurrent use.
+func (l *DaemonLink) Send(frame interface{ Append([]byte) []byte }) { l.pipe.Send(frame) }
+
+// Err returns nil while the lease is sure to last. It looks at the clock, and so notices a pause at once.
+func (l *DaemonLink) Err() error {
+	if uptime() >= time.Duration(l.term.until.Load()) {
+		l.term.cancel(ErrLapsed)
+	}
+	if !l.term.ended() {
+		return nil
+	}
+	return context.Cause(l.term)
+}
