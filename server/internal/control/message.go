@@ -6,6 +6,8 @@ package control
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 // Version changes when a controller and a worker could no longer work together.
@@ -44,6 +46,8 @@ const (
 	Offer Kind = "offer"
 	// Directory brings a directory.Directory in Settings. Directed answers it, with the same Version.
 	Directory Kind = "directory"
+	// Recount brings the Queues of Peer again, whose slot values have changed in number.
+	Recount Kind = "recount"
 	// Retire stops new requests to Peer.
 	Retire Kind = "retire"
 	// Accept starts taking connections. Accepting answers it.
@@ -64,6 +68,8 @@ const (
 	Broken Kind = "broken"
 	// Stuck says that a handler of Peer has long outlived its client.
 	Stuck Kind = "stuck"
+	// QueueEvent brings an icm.QueueEvent in Settings.
+	QueueEvent Kind = "queue_event"
 )
 
 // From central services to the controller. They also send Accepting.
@@ -104,6 +110,8 @@ type Message struct {
 	Limits    ServerLimits    `json:"limits,omitzero"`
 	Worker    WorkerSettings  `json:"worker,omitzero"`
 	Settings  json.RawMessage `json:"settings,omitzero"`
+
+	Queues []schedule.Declaration `json:"queues,omitzero"` // in a Hello, and so in an Offer
 
 	Serial   int      `json:"serial,omitzero"`
 	Question string   `json:"question,omitzero"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
 
@@ -149,7 +150,7 @@ func (c *controller) link(icm, worker *child) {
 	app := &worker.unit.recipe.settings
 	for loop := range icm.front.HTTP.Loops {
 		// All of a worker's requests and all streams may be on one link.
-		files, err := control.CreateLink(app.Slots + icm.front.HTTP.MaxStreams)
+		files, err := control.CreateLink(app.Slots + schedule.MaxParallel + icm.front.HTTP.MaxStreams)
 		if err != nil {
 			c.kill(worker, "could not be linked to the ICM: "+err.Error())
 			return

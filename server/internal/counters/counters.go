@@ -21,6 +21,8 @@ const (
 	Resent
 	LogLinesDropped
 	Calls
+	Unrouted
+	QueueLoad // what schedule.Scheduler.Tick returns, in the first row
 )
 
 // ICM maps the names shown to operators to the ICM's columns.
@@ -33,6 +35,7 @@ var ICM = map[string]int{
 	"queued":            Queued,
 	"streams":           Streams,
 	"refused":           Refused,
+	"unrouted":          Unrouted,
 	"malformed":         Malformed,
 	"timed_out":         TimedOut,
 	"bad_gateway":       BadGateway,

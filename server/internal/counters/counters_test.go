@@ -7,7 +7,7 @@ import (
 
 // Applications built with an earlier version write these columns.
 func TestColumnsArePinned(t *testing.T) {
-	names := "heartbeat requests active panics connections accepted queued streams refused malformed timed_out bad_gateway resent log_lines_dropped calls"
+	names := "heartbeat requests active panics connections accepted queued streams refused malformed timed_out bad_gateway resent log_lines_dropped calls unrouted"
 	columns := map[string]int{}
 	for column, name := range strings.Fields(names) {
 		columns[name] = column

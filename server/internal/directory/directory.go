@@ -4,8 +4,10 @@
 package directory
 
 import (
+	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/credentials"
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 // Directory is the Settings of a control.Directory message.
@@ -20,6 +22,8 @@ type Directory struct {
 	Behind bool `json:"behind"`
 	// Applications are those of this instance.
 	Applications []Application `json:"applications"`
+	// Holds are the queues that an operator has stopped, by name.
+	Holds map[string]admission.Hold `json:"holds"`
 	// Others are the other instances.
 	Others []Instance `json:"others"`
 }
@@ -33,6 +37,13 @@ type Application struct {
 	// Canary are the workers, by Peer, that get CanaryPercent of its requests. The others get the rest.
 	Canary        []int `json:"canary"`
 	CanaryPercent int   `json:"canary_percent"`
+}
+
+// Scheduled returns the application as a scheduler takes it.
+func (a Application) Scheduled() schedule.Application {
+	return schedule.Application{
+		Name: a.Name, Routes: a.Routes, Queues: config.Declarations(a.Queues), Stopped: a.Stopped, Canary: a.Canary, CanaryPercent: a.CanaryPercent,
+	}
 }
 
 // Instance is where calls can go that this instance does not serve.

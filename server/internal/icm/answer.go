@@ -24,6 +24,8 @@ func (l *loop) countFailure(status int) {
 		l.count(counters.Refused, 1)
 	case http.StatusBadGateway:
 		l.count(counters.BadGateway, 1)
+	case http.StatusNotFound:
+		l.count(counters.Unrouted, 1)
 	case http.StatusRequestTimeout, http.StatusGatewayTimeout:
 	default:
 		l.count(counters.Malformed, 1)
@@ -31,14 +33,26 @@ func (l *loop) countFailure(status int) {
 }
 
 // fail ends the connection with an error reply, or cuts it if a reply has begun.
-func (c *conn) fail(status int, reason string) {
-	l, x := c.loop, c.exchange
+func (c *conn) fail(status int, reason string) { c.answerInstead(answer{status: status, text: reason}) }
+
+// decline refuses a request that is not at fault, and keeps the connection if it can:
+// under overload, a new one for each refusal would add to the load.
+func (c *conn) decline(status int, reason string) {
+	m := c.loop.icm
+	c.progressed = true
+	c.answerInstead(answer{status: status, text: reason, keepAlive: c.exchange.reusable && !m.unready.Load() && !m.draining.Load()})
+	c.loop.resumeLater(c.fd)
+}
+
+func (c *conn) answerInstead(a answer) {
+	l, x, status := c.loop, c.exchange, a.status
 	l.countFailure(status)
 	if x != nil && x.replyBegun {
 		c.reset()
 		return
 	}
-	reply := c.compose(answer{status: status, text: reason, headOnly: x != nil && x.isHead})
+	a.headOnly = x != nil && x.isHead
+	reply := c.compose(a)
 	if x == nil {
 		l.logRefusal(c.remote, status, len(reply))
 	} else {
@@ -50,10 +64,14 @@ func (c *conn) fail(status int, reason string) {
 
 // answerCheck answers a liveness or readiness check, which needs no slot.
 func (c *conn) answerCheck(r *http1.Request, headLength, status int, text string) {
-	keepAlive := r.ContentLength == 0 && r.Minor > 0 && r.Options&(protocol.HTTPWantsClose|protocol.HTTPMustClose) == 0
+	keepAlive := r.ContentLength == 0 && persistent(r)
 	reply := answer{status: status, text: text, headOnly: string(r.Method) == http.MethodHead, keepAlive: keepAlive}
 	c.in.Discard(headLength)
 	c.write(c.loop.gathered.reset().add(c.compose(reply)))
+}
+
+func persistent(r *http1.Request) bool {
+	return r.Minor > 0 && r.Options&(protocol.HTTPWantsClose|protocol.HTTPMustClose) == 0
 }
 
 // compose returns the bytes of an answer, in the loop's buffer.

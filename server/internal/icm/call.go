@@ -17,16 +17,16 @@ var errBadFailure = errors.New("a call's failure is not its last frame")
 type call struct {
 	stream   uint32 // the caller's number for it
 	deadline time.Time
-	arrived  tick
-	charged  int64 // against the limit of buffered input
+	caller   string // the name of its token
+	charged  int64  // against the limit of buffered input
 	output   int
 }
 
 // begin makes an exchange for the frame that is arriving, or refuses it before its bytes are here.
 func (c *callConn) begin(stream uint32) {
 	l, m := c.loop, c.loop.icm
-	x := l.spareExchanges.get()
-	*x = exchange{loop: l, origin: c, log: x.log.reset(), call: call{stream: stream}}
+	x := l.newExchange(c)
+	x.call = call{stream: stream, caller: c.caller}
 	for int(stream) >= len(c.calls) {
 		c.calls = append(c.calls, nil)
 	}
@@ -70,12 +70,14 @@ func (c *callConn) admit(x *exchange) {
 		c.refuse(x, http.StatusServiceUnavailable, stoppingText)
 	case m.system.Load().Drained:
 		c.turnAway(x, "the instance is drained")
-	case m.vacant():
+	case c.loop.vacant():
 		c.turnAway(x, noWorkerText)
-	case !m.mayServe(head.Function):
-		c.fail(x, c.loop.unknownFunction(string(head.Function)))
 	default:
-		if x.call.arrived = c.loop.now; head.Timeout > 0 {
+		if x.place, err = c.loop.placeCall(head.Function, x.turn()); err != nil {
+			c.misplace(x, err)
+			return
+		}
+		if head.Timeout > 0 {
 			x.call.deadline = time.Now().Add(head.Timeout)
 		}
 		if x.seekSlot(); x.origin != nil {
@@ -110,22 +112,28 @@ func (c *callConn) timeOut(x *exchange) {
 }
 
 func (c *callConn) expireQueued(x *exchange) {
-	switch {
-	case !x.queued:
-	case !x.call.deadline.IsZero() && time.Until(x.call.deadline) <= 0:
+	if x.queued && !x.call.deadline.IsZero() && time.Until(x.call.deadline) <= 0 {
 		c.timeOut(x)
-	case c.loop.now-x.call.arrived >= c.loop.limits.timeouts[waitSlot]:
-		c.refuse(x, http.StatusServiceUnavailable, noSlotText)
 	}
 }
 
 func (c *callConn) refuse(x *exchange, status int, reason string) {
-	c.loop.countFailure(status)
-	if status == http.StatusBadGateway {
+	switch c.loop.countFailure(status); status {
+	case http.StatusBadGateway:
 		c.fail(x, protocol.MaybeRun(protocol.CallLost, "%s", reason))
-	} else {
+	case http.StatusGatewayTimeout:
+		c.fail(x, protocol.MaybeRun(protocol.CallTimedOut, "%s", reason))
+	default:
 		c.fail(x, protocol.NotRun(protocol.CallUnavailable, "%s", reason))
 	}
+}
+
+func (c *callConn) cancel(x *exchange, status int, reason string) {
+	c.fail(x, &protocol.CallError{Reason: protocol.CallCancelled, MayHaveRun: status != http.StatusServiceUnavailable, Message: reason})
+}
+
+func (c *callConn) misplace(x *exchange, err error) {
+	c.fail(x, c.loop.refer(string(x.function()), err))
 }
 
 func (c *callConn) fail(x *exchange, failure *protocol.CallError) {

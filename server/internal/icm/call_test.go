@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/counters"
 	"github.com/weft/weft/server/internal/directory"
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 // connectCaller returns a connection to the function port that is past its handshake.
@@ -31,7 +32,6 @@ func TestCallAllocatesNothing(t *testing.T) {
 	r := newRig(t)
 	r.attach()
 	defer r.detach()
-	r.loop.icm.setServed([]string{"echo"})
 	client, frame, output := r.connectCaller(), callFrame(7, "echo", 4096), []byte("output")
 	defer unix.Close(client.fd)
 	want := protocol.AppendFrame(nil, protocol.Header{Type: protocol.TypeCallResult, Stream: 7}, output)
@@ -48,7 +48,6 @@ func TestCallAllocatesNothing(t *testing.T) {
 
 func TestCallsForOtherInstancesAreSpreadByTheDirectory(t *testing.T) {
 	l := newRig(t).loop
-	l.icm.setServed([]string{"shop.echo"})
 	l.icm.system.Store(testenv.Must(newSystem(testenv.Must(json.Marshal(directory.Directory{Others: []directory.Instance{
 		{Address: "busy", Functions: []string{"bill.print"}, Load: 9},
 		{Address: "a", Functions: []string{"bill.print"}},
@@ -57,7 +56,7 @@ func TestCallsForOtherInstancesAreSpreadByTheDirectory(t *testing.T) {
 	}})))))
 	firsts := map[string]int{}
 	for range 10 {
-		failure := l.unknownFunction("bill.print")
+		failure := l.refer("bill.print", schedule.ErrNoFunction)
 		if failure.MayHaveRun || slices.Index(failure.Elsewhere, "busy") != 2 || len(failure.Elsewhere) != 3 {
 			t.Fatalf("got %+v", *failure)
 		}
@@ -66,7 +65,7 @@ func TestCallsForOtherInstancesAreSpreadByTheDirectory(t *testing.T) {
 	if firsts["a"] != 5 || firsts["b"] != 5 {
 		t.Errorf("the first choices were %v", firsts)
 	}
-	if got := l.unknownFunction("bill.prnt").Message; got != `there is no function "bill.prnt" (did you mean bill.print?)` {
+	if got := l.refer("bill.prnt", schedule.ErrNoFunction).Message; got != `there is no function "bill.prnt" (did you mean bill.print?)` {
 		t.Error(got)
 	}
 }
@@ -84,7 +83,6 @@ func FuzzFunctionPort(f *testing.F) {
 	f.Add(protocol.AppendCall(nil, 1, &protocol.CallHead[string]{}, 1<<20), uint8(0), uint8(0), true)
 	f.Add(slices.Concat([]byte("\x17\x00\x00\x00\x01\x00\x00\x00\x00\x00WEFT\x01\x01"), make([]byte, 17)), uint8(3), uint8(0), false)
 	r := newRig(f)
-	r.loop.icm.setServed([]string{"echo"})
 	f.Fuzz(func(t *testing.T, input []byte, pieceSize, flags uint8, greeted bool) {
 		r.tb = t
 		r.attach()

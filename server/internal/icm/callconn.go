@@ -29,6 +29,7 @@ type callConn struct {
 	socket
 	gate     *gate
 	grant    *credentials.Grant
+	caller   string // the name of its token
 	preamble []byte // what precedes each of its calls on a link
 
 	calls []*exchange // by the client's stream number
@@ -253,7 +254,7 @@ func (c *callConn) expire() {
 func (c *callConn) followSystem() {
 	m := c.loop.icm
 	system := m.system.Load()
-	now := protocol.CallServer{System: system.System, Instance: system.Instance, State: m.callState(), IdleTimeout: time.Duration(m.settings.IdleTimeout)}
+	now := protocol.CallServer{System: system.System, Instance: system.Instance, State: c.loop.callState(), IdleTimeout: time.Duration(m.settings.IdleTimeout)}
 	switch {
 	case c.phase != serving:
 	case !system.Keys.Allows(c.grant):
@@ -262,7 +263,7 @@ func (c *callConn) followSystem() {
 		c.told = now
 		c.queue(protocol.TypeCallServer, 0, now.Append(nil))
 	}
-	if m.vacant() {
+	if c.loop.vacant() {
 		c.refuseQueued(noWorkerText)
 	}
 }

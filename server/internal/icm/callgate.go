@@ -71,7 +71,8 @@ func (c *callConn) greet() {
 	} else if g.err != nil {
 		c.reject(protocol.Errorf(protocol.CodeInvalid, "malformed handshake: %v", g.err))
 	} else {
-		c.phase, c.grant, c.preamble = serving, g.grant, protocol.AppendLinkCall(nil, g.grant.Identity())
+		c.phase, c.grant, c.caller = serving, g.grant, g.grant.Identity()
+		c.preamble = protocol.AppendLinkCall(nil, c.caller)
 		c.followSystem()
 	}
 }

@@ -20,6 +20,8 @@ type conn struct {
 	used     bool // a request has been read
 	quitting bool // the client has said all it will, so closing cannot cause a reset
 
+	headBegan      tick // when the first of several pieces of a head came
+	idleTimeout    tick // that of the last request's application, if it is tighter than the loop's
 	wait           wait
 	progressed     bool // the running timeout is to start again
 	unacknowledged int

@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/bytequeue"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 // maxAttempts bounds how many workers may die without taking one request.
@@ -18,8 +19,12 @@ type origin interface {
 	proceed(x *exchange)
 	// deliver takes consecutive frames of the worker's reply.
 	deliver(x *exchange, data *gather, flags protocol.Flags) error
-	// refuse answers in the worker's place: 503 if the request did not run, 502 if it may have.
+	// refuse answers in the worker's place: 503 if the request did not run, 502 or 504 if it may have.
 	refuse(x *exchange, status int, reason string)
+	// cancel is refuse, for a request that is not to be tried elsewhere.
+	cancel(x *exchange, status int, reason string)
+	// misplace refuses a request for which the plan has no place.
+	misplace(x *exchange, err error)
 	// unsent returns how many bytes of the reply the client's socket has not taken.
 	unsent(x *exchange) int
 	forget(x *exchange)
@@ -34,8 +39,13 @@ type exchange struct {
 	link   *link  // nil until it has a slot
 	call   call
 
+	id               uint64 // within its loop
+	arrived, started tick
+	label            []byte // what it is, for listings
+
+	place    *schedule.Place
 	ticket   admission.Ticket
-	queued   bool             // in the queue, or its grant is in the loop's inbox
+	queued   bool             // in the queue, or its verdict is in the loop's inbox
 	slot     *admission.Offer // nil again once it counts as a stream
 	isStream bool
 	attempts uint8
@@ -55,63 +65,8 @@ type exchange struct {
 	abandonedAt tick
 
 	isHead, lastRequest bool
+	reusable            bool // its connection can go on after a refusal
 	log                 logEntry
-}
-
-func (x *exchange) seekSlot() {
-	l, pool := x.loop, x.loop.icm.pool
-	l.turn++
-	if slot := pool.Take(l.turn); slot != nil {
-		x.start(slot)
-	} else if pool.Wait(&x.ticket, x) {
-		x.setQueued(true)
-	} else {
-		x.origin.refuse(x, http.StatusServiceUnavailable, "the queue is full")
-	}
-}
-
-func (x *exchange) setQueued(queued bool) {
-	if x.queued = queued; queued {
-		x.loop.count(counters.Queued, 1)
-	} else {
-		x.loop.count(counters.Queued, -1)
-	}
-}
-
-// Granted implements admission.Waiter.
-func (x *exchange) Granted(slot *admission.Offer) {
-	x.loop.deliver(func(m *mail) { m.grants = append(m.grants, grant{x, slot}) })
-}
-
-func (x *exchange) granted(slot *admission.Offer) {
-	x.setQueued(false)
-	if x.origin == nil {
-		x.loop.icm.pool.Release(slot)
-		x.free()
-		return
-	}
-	x.start(slot)
-	x.origin.proceed(x)
-}
-
-// start gives the exchange a stream on the link of the slot's worker. The
-// connection's next step sends the request.
-func (x *exchange) start(slot *admission.Offer) {
-	k := x.loop.links[slot.Worker]
-	if k == nil || !k.open(x) {
-		// The worker was withdrawn after the slot was chosen.
-		x.loop.icm.pool.Release(slot)
-		x.requeue()
-		return
-	}
-	x.slot = slot
-	x.attempts++
-	protocol.SetHTTPSerial(x.request.Bytes(), x.serial)
-}
-
-func (x *exchange) requeue() {
-	x.loop.icm.pool.WaitFirst(&x.ticket, x)
-	x.setQueued(true)
 }
 
 // dropUnserved ends a request whose client sent FIN while it waited. Usually
@@ -180,7 +135,7 @@ func (x *exchange) abandon() {
 	x.leaveOrigin()
 	switch {
 	case x.queued:
-		if x.loop.icm.pool.Leave(&x.ticket) {
+		if x.place.Lane.Leave(&x.ticket) {
 			x.setQueued(false)
 			x.free()
 		}
@@ -209,7 +164,7 @@ func (x *exchange) leaveLink() {
 
 func (x *exchange) releaseSlot() {
 	if x.slot != nil {
-		x.loop.icm.pool.Release(x.slot)
+		x.slot.Release()
 		x.slot = nil
 	}
 }
@@ -227,8 +182,9 @@ func (x *exchange) workerDied() {
 		origin.refuse(x, http.StatusServiceUnavailable, "no worker lived to take this request")
 	default:
 		x.loop.count(counters.Resent, 1)
-		x.requeue()
-		origin.proceed(x)
+		if x.requeue(); x.origin != nil {
+			origin.proceed(x)
+		}
 	}
 }
 

@@ -3,7 +3,7 @@
 // sockets and the workers' rings. It runs no application code.
 //
 // A request passes through the files in this order: accept.go, proxy.go,
-// request.go, exchange.go, upload.go, link.go and reply.go. A function call has
+// request.go, admit.go, exchange.go, upload.go, link.go and reply.go. A function call has
 // callgate.go, callconn.go and call.go in place of proxy.go and request.go. Everything
 // that belongs to a loop is touched only by that loop's goroutine.
 package icm
@@ -18,9 +18,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
 
@@ -35,12 +36,13 @@ type icm struct {
 	settings  config.HTTP
 	functions config.Functions
 	channel   *control.Channel
-	pool      *admission.Pool
 	loops     []*loop
 	accessLog *accessLog // nil if there is none
 
-	system atomic.Pointer[system]
-	served atomic.Pointer[map[string]struct{}] // functions
+	system    atomic.Pointer[system]
+	scheduler *schedule.Scheduler
+	planning  planning
+	events    chan QueueEvent
 
 	callBytes            atomic.Int64 // of large inputs
 	connections, streams atomic.Int64
@@ -69,6 +71,7 @@ func Run(channel *control.Channel) error {
 	}
 	go func() { ended <- m.obey(ended) }()
 	go m.returnIdleMemory()
+	go m.tellEvents()
 	return <-ended
 }
 
@@ -79,7 +82,7 @@ func newICM(channel *control.Channel, start control.Message) (*icm, error) {
 	}
 	m := &icm{channel: channel, settings: settings.HTTP, functions: settings.Functions}
 	m.system.Store(new(system))
-	m.pool = admission.NewPool(m.settings.QueueLength)
+	m.newScheduler()
 	table, err := shm.OpenCounters(start.Files[0])
 	if err != nil {
 		return nil, err
@@ -112,17 +115,21 @@ func (m *icm) obey(ended chan<- error) error {
 			l := m.loops[message.Loop]
 			l.post(func() { l.attach(worker, message.Files) })
 		case control.Offer:
-			m.inEveryLoop(func(l *loop) { l.limits = newLimits(m.settings, message.Limits) })
-			m.setServed(message.Functions)
-			m.pool.Add(worker, message.Slots)
+			offered := control.Message{Kind: control.Offered, Peer: worker}
+			if err := m.offer(message); err != nil {
+				offered.Reason = err.Error()
+			}
 			m.tellCallers()
-			m.tell(control.Message{Kind: control.Offered, Peer: worker})
+			m.tell(offered)
+		case control.Recount:
+			m.replan(func(*planning) { m.scheduler.Recount(worker, message.Queues) })
 		case control.Retire:
-			m.pool.Withdraw(worker)
-			m.inEveryLoop(func(l *loop) { l.retire(worker) })
+			m.retire(worker)
 		case control.Detach:
-			m.pool.Withdraw(worker)
+			m.withdraw(worker)
 			m.inEveryLoop(func(l *loop) { l.detach(worker) })
+		case control.Ask:
+			go func() { m.tell(m.answerer(message.Question).Reply(message)) }()
 		case control.Accept:
 			m.loops[0].post(m.loops[0].acceptor.start)
 			m.tell(control.Message{Kind: control.Accepting})
@@ -132,6 +139,7 @@ func (m *icm) obey(ended chan<- error) error {
 				return err
 			}
 			m.system.Store(next)
+			m.direct(next.Directory)
 			m.tellCallers()
 			m.tell(control.Message{Kind: control.Directed, Version: message.Version})
 		case control.Unready:
@@ -169,8 +177,9 @@ func (m *icm) inEveryLoop(task func(*loop)) {
 const stopPoll = 2 * time.Millisecond
 
 func (m *icm) reportEmptyQueue() {
-	m.inEveryLoop(func(*loop) {}) // no loop is still admitting a request
-	for m.pool.Waiting() > 0 {
+	// After this no loop is still admitting a request.
+	m.inEveryLoop(func(l *loop) { l.refuseQueued(func(x *exchange) bool { return x.place.Queue.Blocked() }) })
+	for m.total(counters.Queued) > 0 {
 		time.Sleep(stopPoll)
 	}
 	m.inEveryLoop(func(*loop) {}) // every granted request has reached its link
@@ -185,7 +194,7 @@ func (m *icm) drain(idleGrace time.Duration) {
 	m.draining.Store(true)
 	if m.refusing.Load() {
 		idleGrace = 0 // the instance is stopping, so a last request would be refused anyway
-		m.inEveryLoop((*loop).refuseQueued)
+		m.inEveryLoop(func(l *loop) { l.refuseQueued(func(*exchange) bool { return true }) })
 	}
 	m.inEveryLoop(func(l *loop) {
 		if l.acceptor != nil {

@@ -37,6 +37,7 @@ type link struct {
 	unused    []uint32
 	serial    uint32
 	abandoned int  // exchanges whose handler runs on without a client
+	timed     int  // exchanges whose queue has a timeout
 	nextStuck tick // the earliest that the controller is told of one again
 
 	blocked    []uint32 // streams waiting for room, in order
@@ -58,7 +59,7 @@ func (l *loop) attach(worker int, files []int) {
 }
 
 func (l *loop) reportBroken(worker int, err error) {
-	l.icm.pool.Withdraw(worker)
+	l.icm.scheduler.Withdraw(worker)
 	go l.icm.tell(control.Message{Kind: control.Broken, Peer: worker, Reason: err.Error()})
 }
 
@@ -96,22 +97,22 @@ func (l *loop) detach(worker int) {
 	k.Close()
 }
 
-// open gives an exchange a stream, unless the worker takes no more requests.
+// open gives an exchange a stream, unless there is none left.
 func (k *link) open(x *exchange) bool {
 	switch last := len(k.unused) - 1; {
-	case k.state != linkOpen:
-		return false
 	case last >= 0:
 		x.stream, k.unused = k.unused[last], k.unused[:last]
 		k.streams[x.stream] = x
 	case len(k.streams) < k.Streams():
 		x.stream, k.streams = uint32(len(k.streams)), append(k.streams, x)
 	default:
-		k.fail(errors.New("the link has fewer streams than the worker has slots"))
 		return false
 	}
 	k.serial = max(k.serial+1, 1) // an unused mark is 0
 	x.link, x.serial = k, k.serial
+	if x.place.Timeout > 0 {
+		k.timed++
+	}
 	k.loop.count(counters.Active, 1)
 	return true
 }
@@ -119,6 +120,9 @@ func (k *link) open(x *exchange) bool {
 func (k *link) release(x *exchange) {
 	if x.abandonedAt != 0 {
 		k.abandoned--
+	}
+	if x.place.Timeout > 0 {
+		k.timed--
 	}
 	k.streams[x.stream], k.unused = nil, append(k.unused, x.stream)
 	k.loop.count(counters.Active, -1)
@@ -234,6 +238,9 @@ func (k *link) handleFrame(batch []byte) ([]byte, error) {
 		return nil, fmt.Errorf("a frame for stream %d, which is not open", frame.Stream)
 	}
 	x := k.streams[frame.Stream]
+	if !frame.Flags.Has(protocol.FlagEnd) {
+		x.keepLabel()
+	}
 	x.request.Reset() // whatever the mark says, it has been taken
 	switch frame.Type {
 	case protocol.TypeHTTPReply:
@@ -269,6 +276,9 @@ func (k *link) gatherReply(first protocol.Frame, rest []byte) (*gather, protocol
 func (k *link) tick() {
 	if len(k.blocked) > 0 && k.state != linkBroken {
 		k.unblock() // nothing announces that descriptors may be sent again
+	}
+	if k.timed > 0 {
+		k.endOverdue()
 	}
 	if k.abandoned == 0 || k.loop.now < k.nextStuck {
 		return

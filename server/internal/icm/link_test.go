@@ -93,7 +93,7 @@ func FuzzCorruptWorker(f *testing.F) {
 		}
 		m := r.loop.icm
 		for name, left := range map[string]int64{
-			"active": r.loop.counters[counters.Active].Load(), "queued": int64(m.pool.Waiting()),
+			"active": r.loop.counters[counters.Active].Load(), "queued": m.total(counters.Queued), "slots": int64(m.scheduler.List()[0].Running),
 			"streams": m.streams.Load(), "connections": m.connections.Load(),
 		} {
 			if left != 0 {

@@ -1,14 +1,13 @@
 package icm
 
 import (
-	"net/http"
 	"sync"
 
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 
 	"github.com/weft/weft/internal/balance"
-	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/http1"
+	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
 
@@ -28,7 +27,11 @@ type loop struct {
 	poller   *netpoll.Poller
 	counters *shm.CounterRow
 	acceptor *acceptor // only the first loop has one
-	limits   limits
+	index    int
+
+	plan      *schedule.Plan
+	limits    limits            // the loosest of any application
+	appLimits map[string]limits // of the applications that have tighter ones
 
 	watchers  []watcher // by descriptor
 	deadlines []tick    // by descriptor; dense, so that a sweep reads little memory
@@ -37,7 +40,7 @@ type loop struct {
 	unwoken   []*link // links with frames that a sleeping worker has not heard of
 	unflushed []*callConn
 	gates     int
-	turn      uint32
+	exchanges uint64 // that it has begun
 	picker    balance.Picker
 
 	bell  shm.Doorbell
@@ -63,18 +66,13 @@ type loop struct {
 type mail struct {
 	tasks    []func()
 	accepted []accepted
-	grants   []grant
+	verdicts []verdict
 	resumed  []int // descriptors that used up their turn
-}
-
-type grant struct {
-	exchange *exchange
-	slot     *admission.Offer
 }
 
 func newLoop(m *icm, counters *shm.CounterRow) (l *loop, err error) {
 	l = &loop{icm: m, counters: counters, links: map[int]*link{}, received: make([]byte, readSize), now: 1}
-	l.limits = defaultLimits(m.settings)
+	l.index, l.plan, l.limits = len(m.loops), new(schedule.Plan), defaultLimits(m.settings)
 	if l.poller, err = netpoll.OpenPoller(); err != nil {
 		return nil, err
 	}
@@ -168,8 +166,8 @@ func (l *loop) openMail() {
 	for _, a := range m.accepted {
 		l.adopt(a)
 	}
-	for _, g := range m.grants {
-		g.exchange.granted(g.slot)
+	for _, v := range m.verdicts {
+		v.carryOut()
 	}
 	for _, fd := range m.resumed {
 		if w := l.watchers[fd]; w != nil {
@@ -181,8 +179,8 @@ func (l *loop) openMail() {
 	}
 	l.wakeWorkers()
 	clear(m.tasks)
-	clear(m.grants)
-	*m = mail{m.tasks[:0], m.accepted[:0], m.grants[:0], m.resumed[:0]}
+	clear(m.verdicts)
+	*m = mail{m.tasks[:0], m.accepted[:0], m.verdicts[:0], m.resumed[:0]}
 }
 
 func (l *loop) count(column int, change int64) { l.counters[column].Add(change) }
@@ -205,16 +203,6 @@ func (l *loop) endGrace() {
 		}
 	})
 	each(l, (*callConn).sayGoodbyeIfIdle)
-}
-
-func (l *loop) refuseQueued() {
-	each(l, func(c *conn) {
-		if c.exchange != nil && c.exchange.queued {
-			c.fail(http.StatusServiceUnavailable, stoppingText)
-			c.advance()
-		}
-	})
-	each(l, func(c *callConn) { c.refuseQueued(stoppingText) })
 }
 
 // spares keeps used values, so that steady traffic allocates nothing. Each loop

@@ -42,9 +42,11 @@ func (m *icm) returnIdleMemory() {
 	}
 }
 
-func (m *icm) requests() (total int64) {
+func (m *icm) requests() int64 { return m.total(counters.Requests) + m.total(counters.Calls) }
+
+func (m *icm) total(column int) (total int64) {
 	for _, l := range m.loops {
-		total += l.counters[counters.Requests].Load() + l.counters[counters.Calls].Load()
+		total += l.counters[column].Load()
 	}
 	return total
 }

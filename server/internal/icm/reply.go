@@ -27,6 +27,9 @@ func (x *exchange) reply(data *gather, flags protocol.Flags) error {
 	}
 	c := x.conn
 	if x.origin != nil {
+		if x.place.Timeout > 0 && flags.Has(protocol.FlagEnd|protocol.FlagOpenEnded) {
+			x.place.Queue.Succeeded(&x.ticket)
+		}
 		if err := x.origin.deliver(x, data, flags); err != nil {
 			return err
 		}
@@ -78,12 +81,14 @@ func (c *conn) refuse(_ *exchange, status int, reason string) {
 	c.loop.resumeLater(c.fd)
 }
 
+func (c *conn) cancel(x *exchange, status int, reason string) { c.refuse(x, status, reason) }
+
 func (c *conn) forget(x *exchange) {
 	c.loop.logRequest(&x.log)
 	c.exchange = nil
 }
 
-// becomeStream trades the slot for a place among the streams, if there is one.
+// becomeStream takes a place among the streams, if there is one, and may give up the slot for it.
 // A reply that has begun without one keeps its slot.
 func (x *exchange) becomeStream() {
 	m := x.loop.icm
@@ -99,7 +104,9 @@ func (x *exchange) becomeStream() {
 	}
 	x.isStream = true
 	x.loop.count(counters.Streams, 1)
-	x.releaseSlot()
+	if !x.place.StreamsKeepSlot {
+		x.releaseSlot()
+	}
 }
 
 // sendCredit lets the worker replace the bytes that the socket has taken.

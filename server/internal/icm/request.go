@@ -15,7 +15,8 @@ const maxInlineBody = readSize
 
 const (
 	stoppingText = "the server is stopping"
-	noSlotText   = "no worker had a free slot in time"
+	longHeadText = "the request's head is too long"
+	slowHeadText = "the request's head took too long"
 )
 
 // parse reports whether it made anything of the input.
@@ -31,15 +32,19 @@ func (c *conn) parse() bool {
 	length := http1.HeadLength(input, c.searched)
 	switch limit := c.loop.limits.maxHeaderBytes; {
 	case length > limit || length == 0 && len(input) > limit:
-		c.fail(http.StatusRequestHeaderFieldsTooLarge, "the request's head is too long")
+		c.fail(http.StatusRequestHeaderFieldsTooLarge, longHeadText)
 	case !c.used && http1.CannotBeRequest(input):
 		c.fail(http.StatusBadRequest, "this is not HTTP; TLS ends at the proxy, and a PROXY header needs proxy_from")
 	case length == 0:
+		if c.searched == 0 {
+			c.headBegan = c.loop.now
+		}
 		c.searched = len(input)
 		return false
 	default:
 		c.searched, c.used, c.progressed = 0, true, true
 		c.serve(input[:length])
+		c.headBegan = 0
 	}
 	return true
 }
@@ -67,7 +72,9 @@ func (c *conn) serve(head []byte) {
 		c.answerCheck(r, len(head), http.StatusServiceUnavailable, "stopping")
 	case m.system.Load().Drained:
 		c.answerCheck(r, len(head), http.StatusServiceUnavailable, "drained")
-	case m.pool.Workers() == 0:
+	case m.system.Load().Behind:
+		c.answerCheck(r, len(head), http.StatusServiceUnavailable, "catching up with the system")
+	case l.plan.Workers == 0:
 		c.answerCheck(r, len(head), http.StatusServiceUnavailable, "no worker is running")
 	default:
 		c.answerCheck(r, len(head), http.StatusOK, "ready")
@@ -77,8 +84,8 @@ func (c *conn) serve(head []byte) {
 // begin turns a parsed head into an exchange and looks for a slot.
 func (c *conn) begin(r *http1.Request, headLength int) {
 	l := c.loop
-	x := l.spareExchanges.get()
-	*x = exchange{loop: l, origin: c, conn: c, log: x.log.reset(), isHead: string(r.Method) == http.MethodHead}
+	x := l.newExchange(c)
+	x.conn, x.isHead = c, string(r.Method) == http.MethodHead
 	x.lastRequest = r.Options&protocol.HTTPWantsClose != 0
 	c.exchange = x
 	l.count(counters.Requests, 1)
@@ -96,11 +103,32 @@ func (c *conn) begin(r *http1.Request, headLength int) {
 		consumed += n
 	}
 	x.upload.ended = x.upload.body.Done()
+	x.reusable = x.upload.ended && persistent(r)
+	var err error
+	x.place, err = l.plan.Request(r.Method, r.Target, r.Host, x.turn())
 	c.in.Discard(consumed)
 
-	if l.icm.refusing.Load() {
+	switch c.idleTimeout = 0; {
+	case l.icm.refusing.Load():
 		c.fail(http.StatusServiceUnavailable, stoppingText)
-	} else {
+	case err != nil:
+		c.misplace(x, err)
+	case len(l.appLimits) == 0 || c.meetsLimitsOf(x.place.App, headLength):
 		x.seekSlot()
 	}
+}
+
+// meetsLimitsOf applies an application's own limits to a head that was read under looser ones, and fails a request that exceeds them.
+func (c *conn) meetsLimitsOf(app string, headLength int) bool {
+	switch own, tighter := c.loop.appLimits[app]; {
+	case !tighter:
+	case headLength > own.maxHeaderBytes:
+		c.fail(http.StatusRequestHeaderFieldsTooLarge, longHeadText)
+	case c.headBegan != 0 && c.loop.now-c.headBegan >= own.timeouts[waitHeader]:
+		c.loop.count(counters.TimedOut, 1)
+		c.fail(http.StatusRequestTimeout, slowHeadText)
+	default:
+		c.idleTimeout = own.timeouts[waitIdle]
+	}
+	return c.exchange != nil
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/protocol"
-	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
 
@@ -25,10 +25,13 @@ type rig struct {
 
 func newRig(tb testing.TB) *rig {
 	channel := testenv.Must(control.SocketPair())
-	m := &icm{settings: config.Default().HTTP, pool: admission.NewPool(16), channel: testenv.Must(control.Open(channel[0]))}
+	m := &icm{settings: config.Default().HTTP, channel: testenv.Must(control.Open(channel[0]))}
 	unix.Close(channel[1]) // reports to the controller then fail instead of piling up
 	m.functions = config.Default().Functions
 	m.system.Store(new(system))
+	m.settings.QueueLength = 16
+	m.newScheduler()
+	m.scheduler.Direct([]schedule.Application{{Name: "rig", Routes: []config.Route{{}}}}, nil)
 	m.loops = []*loop{testenv.Must(newLoop(m, new(shm.CounterRow)))}
 	return &rig{tb: tb, loop: m.loops[0], buf: make([]byte, 1<<20)}
 }
@@ -39,11 +42,19 @@ func (r *rig) attach() {
 	r.worker = testenv.Must(control.OpenLink(files[shm.WorkerSide], shm.WorkerSide))
 	r.loop.attach(1, files[shm.ICMSide])
 	r.link = r.loop.links[1]
-	r.loop.icm.pool.Add(1, slots)
+	testenv.Check(r.tb, r.loop.icm.scheduler.Add(schedule.Worker{ID: 1, App: "rig", Slots: slots, Functions: []string{"echo"}}))
+	r.replan()
+}
+
+func (r *rig) replan() {
+	plan := r.loop.icm.scheduler.Plan()
+	r.loop.follow(plan)
+	plan.Open()
 }
 
 func (r *rig) detach() {
-	r.loop.icm.pool.Withdraw(1)
+	r.loop.icm.scheduler.Withdraw(1)
+	r.replan()
 	r.worker.Close()
 	r.loop.detach(1)
 }

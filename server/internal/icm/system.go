@@ -2,6 +2,7 @@ package icm
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/directory"
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 // system is the latest directory, indexed by function.
@@ -36,45 +38,39 @@ func (m *icm) tellCallers() {
 	m.inEveryLoop(func(l *loop) { each(l, (*callConn).followSystem) })
 }
 
-func (m *icm) callState() protocol.CallState {
-	switch {
+func (l *loop) callState() protocol.CallState {
+	switch m := l.icm; {
 	case m.unready.Load() || m.system.Load().Drained:
 		return protocol.CallsDrained
 	case m.draining.Load():
 		return protocol.CallsMoving
-	case m.vacant():
+	case l.vacant():
 		return protocol.CallsVacant
 	}
 	return protocol.CallsOpen
 }
 
 // vacant ends with a worker's offer, before the next directory says so.
-func (m *icm) vacant() bool { return m.system.Load().Vacant && m.pool.Workers() == 0 }
+func (l *loop) vacant() bool { return l.icm.system.Load().Vacant && l.plan.Workers == 0 }
 
-// setServed takes the functions of the newest worker for the instance's.
-func (m *icm) setServed(functions []string) {
-	served := make(map[string]struct{}, len(functions))
-	for _, function := range functions {
-		served[function] = struct{}{}
+// placeCall lets a call wait for an application that has yet to name its functions, unless others can serve it.
+func (l *loop) placeCall(function []byte, turn uint32) (*schedule.Place, error) {
+	place, err := l.plan.Call(function, turn)
+	if errors.Is(err, schedule.ErrNoFunction) && l.plan.Unknown() != nil && (l.plan.Workers == 0 || l.icm.system.Load().serving[string(function)] == nil) {
+		return l.plan.Unknown(), nil
 	}
-	m.served.Store(&served)
+	return place, err
 }
 
-// mayServe is true for every function until the first worker has said which it has.
-func (m *icm) mayServe(function []byte) bool {
-	served := m.served.Load()
-	if served == nil {
-		return true
-	}
-	_, ok := (*served)[string(function)]
-	return ok
-}
-
-func (l *loop) unknownFunction(function string) *protocol.CallError {
+// refer says where a call can go that has no place here, for the reason given.
+func (l *loop) refer(function string, reason error) *protocol.CallError {
 	system := l.icm.system.Load()
 	others := system.serving[function]
+	if len(others) == 0 && !errors.Is(reason, schedule.ErrNoFunction) {
+		return protocol.NotRun(protocol.CallUnavailable, "%v", reason)
+	}
 	if len(others) == 0 {
-		known := slices.AppendSeq(slices.Collect(maps.Keys(*l.icm.served.Load())), maps.Keys(system.serving))
+		known := slices.AppendSeq(l.plan.Functions(), maps.Keys(system.serving))
 		slices.Sort(known)
 		return protocol.NotRun(protocol.CallUnknown, "%s", nearmatch.Unknown("function", function, slices.Compact(known)))
 	}

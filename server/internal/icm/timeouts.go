@@ -36,7 +36,6 @@ type wait uint8
 const (
 	waitNothing wait = iota
 	waitHeader
-	waitSlot
 	waitBody
 	waitReply
 	waitSend
@@ -67,13 +66,20 @@ func newLimits(s config.HTTP, server control.ServerLimits) limits {
 		timeouts: [waitKinds]tick{
 			waitHeader: ticks(cmp.Or(config.Duration(server.HeaderTimeout), s.HeaderTimeout)),
 			waitIdle:   ticks(cmp.Or(config.Duration(server.IdleTimeout), s.IdleTimeout)),
-			waitSlot:   ticks(s.QueueTimeout),
 			waitBody:   ticks(s.BodyTimeout),
 			waitReply:  ticks(s.ReplyTimeout),
 			waitSend:   ticks(s.SendTimeout),
 			waitLinger: ticks(lingerTimeout),
 		},
 	}
+}
+
+func (a limits) orLooser(b limits) limits {
+	for i := range a.timeouts {
+		a.timeouts[i] = max(a.timeouts[i], b.timeouts[i])
+	}
+	a.maxHeaderBytes = max(a.maxHeaderBytes, b.maxHeaderBytes)
+	return a
 }
 
 func (l *loop) startClock() error {
@@ -106,6 +112,9 @@ func (l *loop) tick() {
 	if l.acceptor != nil {
 		l.acceptor.resume()
 	}
+	if l.index == 0 {
+		l.tickQueues()
+	}
 	l.flushLog()
 }
 
@@ -117,7 +126,9 @@ func (c *conn) retime() {
 	}
 	c.wait, c.progressed, c.unacknowledged = next, false, 0
 	deadline := never
-	if next != waitNothing {
+	if next == waitIdle && c.idleTimeout != 0 {
+		deadline = c.loop.now + c.idleTimeout
+	} else if next != waitNothing {
 		deadline = c.loop.now + c.loop.limits.timeouts[next]
 	}
 	c.loop.deadlines[c.fd] = deadline
@@ -133,9 +144,7 @@ func (c *conn) waitingFor() wait {
 		return waitHeader
 	case x == nil:
 		return waitIdle
-	case x.link == nil:
-		return waitSlot
-	case x.isStream:
+	case x.link == nil || x.isStream: // a queue keeps its own time
 		return waitNothing
 	case x.upload.starved:
 		return waitBody
@@ -153,9 +162,7 @@ func (c *conn) expire() {
 	}
 	switch {
 	case c.wait == waitHeader && c.in.Len() > 0:
-		c.fail(http.StatusRequestTimeout, "the request's head took too long")
-	case c.wait == waitSlot:
-		c.fail(http.StatusServiceUnavailable, noSlotText)
+		c.fail(http.StatusRequestTimeout, slowHeadText)
 	case c.wait == waitBody:
 		c.fail(http.StatusRequestTimeout, "the request's body stalled")
 	case c.wait == waitReply:

@@ -1,0 +1,108 @@
+package routing
+
+import (
+	"bytes"
+	"errors"
+)
+
+// Why a request has no place in a Table.
+var (
+	ErrNoRoute   = errors.New("no application has a route for this host and path")
+	ErrAmbiguous = errors.New(`the path has "..", or its route depends on how ".", "//" or "%2F" is read`)
+)
+
+// Table maps routes to values. The zero value is empty. It is safe for concurrent use once it is filled.
+type Table[T any] struct {
+	hosts   map[string]*node[T] // a wildcard is kept as ".example.com"
+	anyHost node[T]
+}
+
+// node is a path prefix, and those that are one segment longer.
+type node[T any] struct {
+	value    T
+	isRoute  bool
+	children map[string]*node[T]
+}
+
+func descend[T any](children *map[string]*node[T], name string) *node[T] {
+	if *children == nil {
+		*children = map[string]*node[T]{}
+	}
+	if (*children)[name] == nil {
+		(*children)[name] = new(node[T])
+	}
+	return (*children)[name]
+}
+
+// Set gives a route its value, in place of any earlier one.
+func (t *Table[T]) Set(route Route, value T) {
+	n := &t.anyHost
+	if route.Host != "" {
+		n = descend(&t.hosts, string(bytes.TrimPrefix([]byte(route.Host), []byte("*"))))
+	}
+	for rest := bytes.TrimPrefix([]byte(route.Prefix), []byte("/")); len(rest) > 0; {
+		var segment []byte
+		segment, rest, _ = cutSegment(rest, nil)
+		n = descend(&n.children, string(segment))
+	}
+	n.value, n.isRoute = value, true
+}
+
+// Sole returns the value of a table whose only route is "/", for which no request need be read.
+func (t *Table[T]) Sole() (value T, ok bool) {
+	return t.anyHost.value, t.anyHost.isRoute && t.anyHost.children == nil && t.hosts == nil
+}
+
+// Find returns the value of the longest route that covers a host and path, as Locate returns
+// them. The host counts before the path.
+func (t *Table[T]) Find(host, path []byte) (value T, err error) {
+	var found *node[T]
+	if t.hosts != nil {
+		var buffer [maxHostLength]byte
+		for name := canonicalHost(buffer[:0], host); len(name) > 0 && found == nil && err == nil; name = parentDomain(name) {
+			if n := t.hosts[string(name)]; n != nil {
+				found, err = n.find(path)
+			}
+		}
+	}
+	if found == nil && err == nil {
+		found, err = t.anyHost.find(path)
+	}
+	switch {
+	case err != nil:
+		return value, err
+	case found == nil:
+		return value, ErrNoRoute
+	}
+	return found.value, nil
+}
+
+// find must agree with every router that may see the path next, whether or not that cleans or
+// decodes it. So it reads as loosely as any of them, and refuses a route that only a loose reading reaches.
+func (n *node[T]) find(path []byte) (found *node[T], _ error) {
+	if n.isRoute {
+		found = n
+	}
+	if n.children == nil {
+		return found, nil
+	}
+	var buffer [64]byte
+	for rest, loose := bytes.TrimPrefix(path, []byte("/")), false; len(rest) > 0; {
+		segment, after, escapedSlash := cutSegment(rest, buffer[:0])
+		rest, loose = after, loose || escapedSlash
+		switch {
+		case string(segment) == "..":
+			return nil, ErrAmbiguous
+		case len(segment) == 0 || string(segment) == ".":
+			loose = true
+		case n != nil:
+			if n = n.children[string(segment)]; n == nil || !n.isRoute {
+				break
+			}
+			if found = n; loose {
+				return nil, ErrAmbiguous
+			}
+		}
+	}
+	return found, nil
+}
