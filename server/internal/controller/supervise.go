@@ -49,6 +49,8 @@ func (c *controller) spawn(u *unit) {
 		c.record(u, &Exit{At: time.Now(), Reason: "could not be started: " + err.Error()})
 		if u.current == nil {
 			c.respawn(u, neverServed, 0)
+		} else {
+			u.current.recycled = ""
 		}
 		return
 	}
