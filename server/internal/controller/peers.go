@@ -53,7 +53,7 @@ func (c *controller) pushed(name string, data []byte) {
 // direct brings the directory up to date, and sends it to the ICMs if it has changed.
 func (c *controller) direct() {
 	list := directory.Directory{System: c.system, Instance: c.instance, Drained: c.saved.drained, Vacant: c.vacant, Keys: c.access.callKeys()}
-	list.Behind, list.Applications = c.behind, c.directoryEntries()
+	list.Behind, list.Applications, list.Workers = c.behind, c.directoryEntries(), c.wantedWorkers()
 	for _, peer := range c.peers {
 		list.Others = append(list.Others, entryFor(peer))
 	}

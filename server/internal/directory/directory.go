@@ -24,6 +24,8 @@ type Directory struct {
 	Applications []Application `json:"applications"`
 	// Holds are the queues that an operator has stopped, by name.
 	Holds map[string]admission.Hold `json:"holds"`
+	// Workers is how many they have in all, for whose links the ICM keeps descriptors free.
+	Workers int `json:"workers"`
 	// Others are the other instances.
 	Others []Instance `json:"others"`
 }
