@@ -22,7 +22,7 @@ func main() {
 	})
 	root.AddCommand(upCommand(), centralCommand(), psCommand(), stopCommand(), restartCommand(), lockCommand(), locksCommand(), callCommand(), pingCommand(),
 		childCommand(server.ICMCommand, server.RunICM), childCommand(server.CentralCommand, server.RunCentral))
-	root.AddCommand(tokenCommand())
+	root.AddCommand(tokenCommand(), auditCommand(), backupCommand(), restoreCommand())
 	root.AddCommand(sendCommand(), listenCommand(), groupCommand(), groupsCommand())
 	root.AddCommand(instanceCommand(), instancesCommand(), drainCommand(), resumeCommand())
 	if err := root.Execute(); err != nil {

@@ -7,7 +7,6 @@ package authority
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"slices"
@@ -59,7 +58,7 @@ func Open(ctx context.Context, options Options) (a *Authority, err error) {
 	if err := a.files.Pin(a.pin()); err != nil {
 		return nil, err
 	}
-	if a.secret, err = options.Store.Constant(ctx, "system secret", rand.Text()); err != nil {
+	if a.secret, err = options.Store.Constant(ctx, store.SecretConstant); err != nil {
 		return nil, err
 	}
 	if a.tokens, err = loadTokens(ctx, options.Store); err != nil {

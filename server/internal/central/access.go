@@ -21,10 +21,11 @@ func (s *Server) loadCredentials() (err error) {
 	if s.database, err = store.Open(s.life, store.Location{Dir: s.options.Dir, URL: s.options.Database}); err != nil {
 		return err
 	}
+	context.AfterFunc(s.database.Life(), s.databaseLost)
 	// Only an earlier start, which had a database, makes the journal.
 	if _, err := os.Stat(filepath.Join(s.options.Dir, JournalName)); err == nil && s.database.IsNew() {
-		s.log.Warn("the system database was missing or empty, so any named tokens and logon groups are gone; stop and restore a copy, or create them again",
-			"file", filepath.Join(s.options.Dir, store.FileName))
+		s.log.Warn("the system database was missing or empty, so any named tokens and logon groups are gone, with releases, settings and daemons; "+
+			"stop and run weft restore --replace, or create them again", "file", s.database.Name())
 	}
 	s.authority, err = authority.Open(s.life, authority.Options{
 		Dir: s.options.Dir, Store: s.database, CertFile: s.options.CertFile, KeyFile: s.options.KeyFile,

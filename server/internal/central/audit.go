@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	FunctionAuditLog = "audit.list"
 	// FunctionAudit takes the store.AuditEntry of an action that did not pass through central services, which set who and when.
 	FunctionAudit = "audit.add"
+	// FunctionAuditOrder is FunctionAudit for a controller, all of whose actions get "instance " in front.
+	FunctionAuditOrder = "audit.order"
 )
 
 const (
@@ -36,9 +39,6 @@ type auditQueue struct {
 	entries []store.AuditEntry
 	tried   chan struct{} // closed after the next attempt to store entries
 }
-
-// Store returns the system database.
-func (s *Server) Store() *store.Store { return s.database }
 
 // Audit records an admin action of ctx's caller, which failed if err is not nil. The action is the
 // command without "weft", such as "token create". No argument may hold a secret. If the
@@ -61,6 +61,7 @@ func (s *Server) audit(who, action, target, detail string, err error) (tried <-c
 		entry.Failure = err.Error()
 	}
 	q := &s.audits
+	entry = entry.Clipped()
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	if len(q.entries) < maxUnstoredAudits {
@@ -124,13 +125,19 @@ func (s *Server) storeAudits() []store.AuditEntry {
 
 func (s *Server) serveAuditLog() error {
 	s.Serve(FunctionAuditLog, protocol.MayAdminister, client.JSON(s.database.AuditLog))
-	s.Serve(FunctionAudit, protocol.MayAdminister, client.JSON(func(ctx context.Context, e store.AuditEntry) (struct{}, error) {
-		var err error
-		if e.Failure != "" {
-			err = errors.New(e.Failure)
-		}
-		s.Audit(ctx, e.Action, e.Target, e.Detail, err)
-		return struct{}{}, nil
+	s.Serve(FunctionAudit, protocol.MayAdminister, client.JSON(s.addAudit))
+	s.Serve(FunctionAuditOrder, protocol.MayJoin, client.JSON(func(ctx context.Context, e store.AuditEntry) (struct{}, error) {
+		e.Action, e.Detail = "instance "+e.Action, strings.TrimSpace(e.Detail+" (ordered on its host)")
+		return s.addAudit(ctx, e)
 	}))
 	return nil
+}
+
+func (s *Server) addAudit(ctx context.Context, e store.AuditEntry) (struct{}, error) {
+	var err error
+	if e.Failure != "" {
+		err = errors.New(e.Failure)
+	}
+	s.Audit(ctx, e.Action, e.Target, e.Detail, err)
+	return struct{}{}, nil
 }

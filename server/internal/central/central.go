@@ -120,7 +120,7 @@ func Open(options Options) (*Server, error) {
 		s.listeners = append(s.listeners, options.Listener)
 	}
 	// Listening comes before recovery, so that a port in use changes nothing.
-	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openMessages, s.serveTokens, s.serveAuditLog} {
+	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openMessages, s.serveTokens, s.serveAuditLog, s.serveBackups} {
 		if err := step(); err != nil {
 			s.Close()
 			return nil, err
@@ -148,7 +148,7 @@ func (s *Server) Addr() string {
 	return s.listeners[0].Addr().String()
 }
 
-// Done is closed when the server stops: by Close, or because its journal failed.
+// Done is closed when the server stops: by Close, or because its journal failed or its database was taken.
 func (s *Server) Done() <-chan struct{} { return s.life.Done() }
 
 // Close stops the server and returns the failure that had stopped it, if any.

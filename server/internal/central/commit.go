@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/weft/weft/server/internal/backup"
 	"github.com/weft/weft/server/internal/enqueue"
 	"github.com/weft/weft/server/internal/journal"
 )
@@ -20,7 +21,13 @@ func (s *Server) recover() (err error) {
 		return err
 	}
 	// With the time as a floor, tokens rise even if the journal was removed or restored.
-	s.table.Start(new(enqueue.Batch), uint64(max(0, started.UnixMicro())), recovery.LostTail)
+	floor, err := backup.Floor(s.life, s.database, started)
+	if err != nil {
+		return err
+	}
+	s.table.Start(new(enqueue.Batch), floor, recovery.LostTail)
+	_, token := s.table.Activity()
+	time.Sleep(backup.HeadStart(token, time.Now()))
 	var first []byte
 	if err := s.table.Drain(func(epoch []byte) error { first = append(first, epoch...); return nil }); err != nil {
 		return err

@@ -18,7 +18,7 @@ const DefaultSystem = "WFT"
 // openMessages comes after recovery, which says whose leases have lived through the restart.
 func (s *Server) openMessages() (err error) {
 	s.messages, err = message.Open(s.life, message.Options{
-		System: cmp.Or(s.options.System, DefaultSystem), Storage: s.database, Limits: s.options.MessageLimits, Logger: s.log,
+		System: cmp.Or(s.options.System, DefaultSystem), Storage: s.database, Limits: s.options.MessageLimits, Logger: s.log, Audit: s.Audit,
 		Lives: func(id protocol.LeaseID) bool {
 			_, err := s.table.Lookup(id)
 			return err == nil

@@ -212,7 +212,7 @@ func (s *Server) Waiters(filter protocol.Filter) (protocol.Page, error) {
 
 // Remove ends a page of locks and logs each, with by. The caller has checked for the admin scope.
 func (s *Server) Remove(filter protocol.Filter, by string) (protocol.Page, error) {
-	return s.page(func(b *enqueue.Batch) (protocol.Page, error) { return s.remove(b, &filter, by) })
+	return s.page(func(b *enqueue.Batch) (protocol.Page, error) { return s.remove(b, &filter, by, by) })
 }
 
 // Stats describes the lock service.

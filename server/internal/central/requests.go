@@ -38,7 +38,7 @@ func (c *connection) run(r *protocol.Request, reply *protocol.Reply) (err error)
 		return c.list(r, s.Waiters)
 	case protocol.TypeRemove:
 		reply.Type, reply.Page = protocol.TypePage, new(protocol.Page)
-		*reply.Page, err = s.remove(b, r.Filter, c.describe())
+		*reply.Page, err = s.remove(b, r.Filter, c.grant().Identity(), c.describe())
 		return err
 	case protocol.TypeStats:
 		reply.Type, reply.Stats = protocol.TypeReport, new(s.Stats())
@@ -147,11 +147,15 @@ func (s *Server) heirOf(l *enqueue.Lease, call enqueue.Call) protocol.LeaseID {
 	return protocol.LeaseID(id)
 }
 
-func (s *Server) remove(b *enqueue.Batch, filter *protocol.Filter, by string) (protocol.Page, error) {
+func (s *Server) remove(b *enqueue.Batch, filter *protocol.Filter, token, by string) (protocol.Page, error) {
 	page, err := s.table.Remove(b, filter)
 	for _, row := range page.Rows {
 		s.log.Warn("lock removed by an administrator", "lock", row.Key.String(), "mode", row.Mode.String(), "token", row.Token,
 			"owner", row.Owner.String(), "holder", row.Who(), "by", by)
+	}
+	if len(page.Rows) > 0 { // without waiting: the connection may carry renewals
+		first := page.Rows[0]
+		s.audit(token, "locks remove", first.Key.String(), fmt.Sprintf("%d removed, the first held by %s", len(page.Rows), first.Who()), err)
 	}
 	return page, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol"
@@ -15,11 +16,11 @@ func (s *Server) serveTokens() error {
 	s.Serve(protocol.FunctionListTokens, protocol.MayRead, client.JSON(func(context.Context, struct{}) ([]protocol.TokenInfo, error) {
 		return s.authority.List(), nil
 	}))
-	serveTokenChange(s, protocol.FunctionCreateToken, s.authority.Create)
-	serveTokenChange(s, protocol.FunctionRevokeToken, s.revokeToken)
-	serveTokenChange(s, protocol.FunctionRotateToken, s.authority.Rotate)
-	serveTokenChange(s, protocol.FunctionRetireToken, s.authority.Retire)
-	serveTokenChange(s, protocol.FunctionRotateCertificate, s.authority.RotateCertificate)
+	serveTokenChange(s, protocol.FunctionCreateToken, "token create", s.authority.Create)
+	serveTokenChange(s, protocol.FunctionRevokeToken, "token revoke", s.revokeToken)
+	serveTokenChange(s, protocol.FunctionRotateToken, "token rotate", s.authority.Rotate)
+	serveTokenChange(s, protocol.FunctionRetireToken, "token retire", s.authority.Retire)
+	serveTokenChange(s, protocol.FunctionRotateCertificate, "token rotate certificate", s.authority.RotateCertificate)
 	var earlier credentials.Keyring
 	s.authority.Watch(func(ring credentials.Keyring) {
 		s.reviewGrants(ring) // first, so that a revoked instance learns nothing more
@@ -44,16 +45,27 @@ func (s *Server) reviewMembers(before, after credentials.Keyring) {
 	}
 }
 
-// serveTokenChange is the one way in for changes to credentials, each of which it logs.
-func serveTokenChange[Out any](s *Server, function string, apply func(context.Context, protocol.TokenChange) (Out, error)) {
+// serveTokenChange is the one way in for changes to credentials, each of which it logs and audits.
+func serveTokenChange[Out any](s *Server, function, action string, apply func(context.Context, protocol.TokenChange) (Out, error)) {
 	s.Serve(function, protocol.MayAdminister, client.JSON(func(ctx context.Context, change protocol.TokenChange) (Out, error) {
 		out, err := apply(ctx, change)
 		if err == nil {
 			s.log.Info("token changed", "action", function, "name", change.Name, "scopes", change.Scopes,
 				"overlap", change.Overlap, "revoke_old", change.RevokeOld, "by", client.CallerOf(ctx).Token)
 		}
+		s.Audit(ctx, action, change.Name, describeTokenChange(change), err)
 		return out, err
 	}))
+}
+
+func describeTokenChange(change protocol.TokenChange) string {
+	switch {
+	case change.RevokeOld:
+		return "earlier secrets revoked"
+	case change.Overlap != 0:
+		return "overlap " + change.Overlap.String()
+	}
+	return strings.Join(change.Scopes, " ")
 }
 
 func (s *Server) revokeToken(ctx context.Context, change protocol.TokenChange) (protocol.TokenInfo, error) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weft/weft/client"
@@ -71,7 +72,7 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 	})
 	route(mux, pathCommand, func(ctx context.Context, command Command) (struct{}, error) {
 		if command.Instance == c.instance && c.icm != nil {
-			return struct{}{}, c.obey(ctx, command) // also while central services are away
+			return struct{}{}, c.audit(command.Action, "", c.obey(ctx, command)) // also while central services are away
 		}
 		return relay[struct{}](ctx, c, functionCommand, command)
 	})
@@ -80,10 +81,13 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 		return address, nil
 	})
 	route(mux, pathCentral, func(context.Context, struct{}) (string, error) { return c.config.Instance.Central, nil })
-	route(mux, pathRestart, func(_ context.Context, target string) ([]string, error) { return c.restart(target) })
+	route(mux, pathRestart, func(_ context.Context, target string) ([]string, error) {
+		restarted, err := c.restart(target)
+		return restarted, c.audit(ActionRestart, strings.TrimSpace("weft restart "+target), err)
+	})
 	route(mux, pathStop, func(_ context.Context, none struct{}) (struct{}, error) {
-		c.askStop()
-		return none, nil
+		defer c.askStop()
+		return none, c.audit(ActionStop, "weft stop", nil)
 	})
 	a := &admin{server: &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}, path: filepath.Join(c.config.Dir, socket)}
 	go func() { _ = a.server.Serve(listener) }() // ends with close

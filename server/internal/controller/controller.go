@@ -35,7 +35,10 @@ const (
 	centralSocket  = "services.sock"
 )
 
-var claimOf = map[string]string{instanceSocket: "instance.lock", centralSocket: "services.lock"}
+var claimOf = map[string]string{instanceSocket: "instance.lock", centralSocket: CentralClaim}
+
+// CentralClaim is the lock file of the controller of central services.
+const CentralClaim = "services.lock"
 
 // Parts says what a controller runs.
 type Parts int
@@ -51,6 +54,7 @@ const (
 type Options struct {
 	Config         config.Config
 	Parts          Parts
+	Watch          bool // deploy the binary whenever it changes
 	Stdout, Stderr io.Writer
 	// Signals stops the instance: gently at the first, at once at the second.
 	Signals <-chan os.Signal
@@ -66,6 +70,7 @@ type controller struct {
 	access       *access
 	cgroups      *process.Cgroups
 	seat         seat
+	follower     follower
 	route        atomic.Pointer[netip.Addr] // our end of the latest connection to central services
 	begun        atomic.Bool                // the first processes have been started
 	altered      chan struct{}              // there may be something to report
@@ -92,6 +97,7 @@ type controller struct {
 	hurried  bool  // by a second signal
 	failure  error // why it stops without having been asked to
 	standing
+	catchingUp
 
 	plan           plan
 	applications   []*application // by name
@@ -126,6 +132,8 @@ func newController(options Options) *controller {
 		standing: standing{system: cmp.Or(settings.System, central.DefaultSystem)},
 	}
 	c.changed.L = &c.mu
+	c.failedLevels = map[string]*Exit{}
+	c.follower.init(options.Watch)
 	c.stopAsked, c.askStop = context.WithCancel(context.Background())
 	c.keyed, c.setKeyed = context.WithCancel(context.Background())
 	c.seat.life, c.seat.end = context.WithCancel(context.Background())

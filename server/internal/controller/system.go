@@ -115,6 +115,7 @@ func unreachable(instance protocol.Member) Status {
 }
 
 func (s switchboard) command(ctx context.Context, command Command) (done struct{}, err error) {
+	defer func() { s.services.Audit(ctx, "instance "+string(command.Action), command.Instance, "", err) }()
 	var names []string
 	for _, m := range s.services.Members() {
 		if m.Kind == protocol.KindInstance {

@@ -38,6 +38,8 @@ type Options struct {
 	Issuer func(protocol.LeaseID) string
 	Limits Limits
 	Logger *slog.Logger
+	// Audit, if set, records each attempt to change a group.
+	Audit func(ctx context.Context, action, target, detail string, err error)
 }
 
 // Server is a running message server.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -41,19 +42,29 @@ func (tx *Tx) Audit(e AuditEntry) error {
 	if e.Time.IsZero() {
 		e.Time = time.Now()
 	}
+	e = e.Clipped()
 	const insert = `INSERT INTO audit (id, time_ms, who, action, target, detail, failure)
 		VALUES ((SELECT coalesce(max(id), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6) RETURNING id`
-	err := tx.Row(insert, e.Time.UnixMilli(), clip(e.Who), clip(e.Action), clip(e.Target), clip(e.Detail), clip(e.Failure)).Scan(&e.ID)
+	err := tx.Row(insert, e.Time.UnixMilli(), e.Who, e.Action, e.Target, e.Detail, e.Failure).Scan(&e.ID)
 	if err == nil && e.ID > MaxAuditEntries {
 		_, err = tx.Exec(`DELETE FROM audit WHERE id <= $1`, e.ID-MaxAuditEntries)
 	}
 	return err
 }
 
+// Clipped returns the entry as the log keeps it.
+func (e AuditEntry) Clipped() AuditEntry {
+	e.Who, e.Action, e.Target, e.Detail, e.Failure = clip(e.Who), clip(e.Action), clip(e.Target), clip(e.Detail), clip(e.Failure)
+	return e
+}
+
+// pastedToken finds a token's secret, which is easily given where its name belongs.
+var pastedToken = regexp.MustCompile(`(weft1\.[^.\s]*\.)[\w.-]+`)
+
 // clip makes any text fit the log.
 func clip(text string) string {
-	if len(text) > MaxAuditText {
-		text = text[:MaxAuditText] + "..."
+	if text = pastedToken.ReplaceAllString(text, "${1}..."); len(text) > MaxAuditText {
+		text = text[:MaxAuditText-3] + "..."
 	}
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "?"), "?")
 }

@@ -39,17 +39,24 @@ func (w *writer) forgetStatements() {
 // call Change, and should write a megabyte or so at most. If ctx ends before the commit begins,
 // nothing is stored; after that it has no effect.
 func (s *Store) Change(ctx context.Context, work func(*Tx) error) error {
-	return s.inTurn(ctx, func() error { return s.transact(ctx, work) })
+	return s.unlessSilent(ctx, func() error { return s.transact(ctx, work) })
 }
 
 // erase is Change for work that deletes secrets.
 func (s *Store) erase(ctx context.Context, work func(*Tx) error) error {
-	return s.inTurn(ctx, func() error {
+	return s.unlessSilent(ctx, func() error {
 		if err := s.connect(); err != nil {
 			return s.writeError(err)
 		}
 		return s.engine.erase(s.writer, func() error { return s.transact(ctx, work) })
 	})
+}
+
+func (s *Store) unlessSilent(ctx context.Context, use func() error) error {
+	if err := s.silence.Load(); err != nil {
+		return *err
+	}
+	return s.inTurn(ctx, use)
 }
 
 func (s *Store) inTurn(ctx context.Context, use func() error) error {
@@ -109,6 +116,7 @@ func (s *Store) start(ctx context.Context) (*Tx, error) {
 		if len(s.writer.statements) > maxStatements {
 			s.writer.forgetStatements()
 		}
+		// To cancel a statement would cost PostgreSQL's connection, and with it the claim.
 		tx := &Tx{store: s, ctx: context.WithoutCancel(ctx), writer: s.writer}
 		_, err := tx.Exec(s.engine.begin())
 		if err == nil {
@@ -147,40 +155,5 @@ func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
 	if committed = err == nil; errors.Is(err, ErrUnavailable) {
 		return fmt.Errorf("%w: %s", ErrOutcomeUnknown, err.Error())
 	}
-	return err
-}
-
-// Fence is a fenced lock as the database sees it.
-type Fence struct {
-	Name  string // stands for the lock, such as "deploy shop"
-	Token uint64 // of the present grant
-}
-
-// Fenced is Change for the holder of a lock. It fails with ErrFenced, before work runs, once a
-// higher token has been used. A new holder must read in Fenced, or after its first one.
-func (s *Store) Fenced(ctx context.Context, fence Fence, work func(*Tx) error) error {
-	return s.Change(ctx, func(tx *Tx) error {
-		if err := tx.Fence(fence); err != nil {
-			return err
-		}
-		return work(tx)
-	})
-}
-
-// Fence raises a fence to its token, or returns ErrFenced if it is higher already.
-// The transaction can go on after that error.
-func (tx *Tx) Fence(fence Fence) error {
-	const raise = `INSERT INTO fences (name, token) VALUES ($1, $2)
-		ON CONFLICT (name) DO UPDATE SET token = excluded.token WHERE fences.token <= excluded.token`
-	raised, err := tx.Exec(raise, fence.Name, fence.Token)
-	if err == nil && raised == 0 {
-		return fmt.Errorf("the token %d is too old for %q: %w", fence.Token, fence.Name, ErrFenced)
-	}
-	return err
-}
-
-// DropFence forgets a fence whose name will not be used again.
-func (tx *Tx) DropFence(name string) error {
-	_, err := tx.Exec(`DELETE FROM fences WHERE name = $1`, name)
 	return err
 }

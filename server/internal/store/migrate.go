@@ -73,6 +73,8 @@ func (tx *Tx) migrate(version int, steps []string) error {
 	return err
 }
 
+const versionTable = "schema_version"
+
 var createTable = regexp.MustCompile(`CREATE TABLE (\w+)`)
 
 // tablesOf lists the tables that steps make, each after those that it refers to.

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/weft/weft/server/internal/statedir"
 )
@@ -16,11 +19,18 @@ import (
 // BindingName is the file that ties a state directory to its database.
 const BindingName = "database.json"
 
-// Constants that tie a database to its state directory.
 const (
-	systemConstant = "system id" // lasts through restores
-	ownerConstant  = "owner"     // a restore changes it
+	// SecretConstant names a random value that lasts as long as the system, through restores too.
+	SecretConstant = "system secret"
+	// ownerConstant names the state directory of a database in PostgreSQL.
+	ownerConstant = "owner"
 )
+
+// systemID tells systems apart, and is no secret.
+func systemID(secret string) string {
+	sum := sha256.Sum256([]byte("system id " + secret))
+	return hex.EncodeToString(sum[:16])
+}
 
 // binding is the content of BindingName. It keeps a missing or mistaken URL from starting another system.
 type binding struct {
@@ -56,6 +66,11 @@ func (l Location) hasFile() bool {
 	return err == nil && info.Size() > 0
 }
 
+func (l Location) errNoURL() error {
+	return fmt.Errorf("this system keeps its database in PostgreSQL, but has no URL; set WEFT_DATABASE or central.database, "+
+		"or remove %s to start without its releases, settings and named tokens", l.bindingFile())
+}
+
 // Open opens a database, creating or migrating it as needed. It changes nothing in one that is
 // damaged, has a newer schema or belongs to another state directory. The caller has claimed the directory.
 func Open(ctx context.Context, at Location) (*Store, error) { return open(ctx, at, migrations) }
@@ -66,29 +81,41 @@ func open(ctx context.Context, at Location, steps []string) (*Store, error) {
 		return nil, err
 	}
 	if at.URL == "" && bound.PostgreSQL {
-		return nil, fmt.Errorf("this system keeps its database in PostgreSQL, but has no URL; set WEFT_DATABASE or central.database, "+
-			"or remove %s to start without its releases, settings and named tokens", at.bindingFile())
+		return nil, at.errNoURL()
 	}
 	if at.URL != "" && !bound.PostgreSQL && at.hasFile() {
-		return nil, fmt.Errorf("this system keeps its database in %s, but has a URL of PostgreSQL; to move it, run weft backup without the URL "+
-			"and weft restore with it, or move that file away to start without its releases, settings and named tokens", at.file())
+		return nil, fmt.Errorf("this system keeps its database in %s, but has a URL of PostgreSQL; to move it, run weft backup FILE "+
+			"and weft restore FILE, or move that file away to start without its releases, settings and named tokens", at.file())
 	}
 	s, version, err := at.connect(ctx, steps)
 	if err != nil {
 		return nil, err
 	}
 	s.isNew = version == 0
+	var after binding
 	if err = s.checkOwner(ctx, at, bound); err == nil {
-		err = s.takeOver(ctx, at, bound, func(tx *Tx) error { return tx.migrate(version, steps) })
+		after, err = s.takeOver(ctx, at, bound, func(tx *Tx) error { return tx.migrate(version, steps) })
+	}
+	if err == nil && after != bound {
+		err = at.bind(after)
 	}
 	if err != nil {
 		s.Close()
 		return nil, err
 	}
-	if at.URL != "" {
-		go s.watch()
-	}
+	go s.keepTended()
 	return s, nil
+}
+
+func (s *Store) keepTended() {
+	for ticks := time.Tick(tendEvery); ; {
+		select {
+		case <-ticks:
+			s.engine.tend(s)
+		case <-s.life.Done():
+			return
+		}
+	}
 }
 
 func (l Location) connect(ctx context.Context, steps []string) (_ *Store, version int, _ error) {
@@ -107,18 +134,17 @@ func (s *Store) checkOwner(ctx context.Context, at Location, bound binding) erro
 		return fmt.Errorf("the system database %s is empty, but this system has had one; check the URL, run weft restore, "+
 			"or remove %s to start without its releases, settings and named tokens", s.name, at.bindingFile())
 	}
-	return s.Read(ctx, func(tx *Tx) error {
-		owner, err := tx.Constant(ownerConstant)
-		if err == nil && owner != bound.Owner {
-			return fmt.Errorf("the system database %s belongs to another state directory than %s; give each system a database of its own, "+
-				"or run weft restore --adopt if that directory is lost", s.name, at.Dir)
-		}
-		return err
-	})
+	owner, err := s.Constant(ctx, ownerConstant)
+	if err == nil && owner != bound.Owner {
+		return fmt.Errorf("the system database %s belongs to another state directory than %s; give each system a database of its own, "+
+			"or run weft restore --adopt if that directory is lost", s.name, at.Dir)
+	}
+	return err
 }
 
 // takeOver ties the database to the state directory, in one transaction with prepare.
-func (s *Store) takeOver(ctx context.Context, at Location, before binding, prepare func(*Tx) error) error {
+// The caller then stores the binding.
+func (s *Store) takeOver(ctx context.Context, at Location, before binding, prepare func(*Tx) error) (binding, error) {
 	postgres, isPostgres := s.engine.(*postgresEngine)
 	after := binding{PostgreSQL: isPostgres}
 	if isPostgres {
@@ -127,26 +153,24 @@ func (s *Store) takeOver(ctx context.Context, at Location, before binding, prepa
 			after.Owner = rand.Text()
 			before.Owner = after.Owner
 			if err := at.bind(before); err != nil {
-				return err
+				return after, err
 			}
 		}
 	}
-	err := s.Change(ctx, func(tx *Tx) (err error) {
+	err := s.Change(ctx, func(tx *Tx) error {
 		if err := prepare(tx); err != nil {
 			return err
 		}
-		if after.System, err = tx.Constant(systemConstant); after.System == "" {
-			after.System = rand.Text()
-			err = tx.SetConstant(systemConstant, after.System)
+		secret, err := tx.Constant(SecretConstant)
+		if secret == "" {
+			secret = rand.Text()
+			err = tx.SetConstant(SecretConstant, secret)
 		}
-		if isPostgres {
+		if after.System = systemID(secret); isPostgres {
 			postgres.signed = true
 			err = cmp.Or(err, tx.SetConstant(ownerConstant, after.Owner), tx.SetConstant(writerConstant, postgres.id))
 		}
 		return err
 	})
-	if err != nil || after == before {
-		return err
-	}
-	return at.bind(after)
+	return after, err
 }

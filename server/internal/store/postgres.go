@@ -24,8 +24,6 @@ const (
 	connectTimeout = 5 * time.Second
 	// claimWait lets PostgreSQL notice that the last writer has died.
 	claimWait = 2 * time.Second
-	// watchEvery is how often an idle writer makes sure that it still is the writer.
-	watchEvery = 2 * time.Second
 
 	// writerConstant names the last Store that opened the database.
 	writerConstant = "writer"
@@ -158,15 +156,15 @@ func (e *postgresEngine) claim(ctx context.Context, conn *sql.Conn) error {
 	}
 }
 
-// watch reconnects an idle writer, so that the database is not left unclaimed.
-func (s *Store) watch() {
-	for ticks := time.Tick(watchEvery); ; {
-		select {
-		case <-ticks:
-			_ = s.Change(s.life, func(*Tx) error { return nil }) // a real change reports a failure
-		case <-s.life.Done():
-			return
-		}
+// tend reconnects an idle writer, so that the database is not left unclaimed. While
+// PostgreSQL does not answer at all, it spares each change the wait for that.
+func (*postgresEngine) tend(s *Store) {
+	started := time.Now()
+	err := s.inTurn(s.life, func() error { return s.transact(s.life, func(*Tx) error { return nil }) })
+	if errors.Is(err, ErrUnavailable) && time.Since(started) > time.Second {
+		s.silence.Store(&err)
+	} else {
+		s.silence.Store(nil)
 	}
 }
 
@@ -177,6 +175,9 @@ func (*postgresEngine) bound(ctx context.Context) (context.Context, context.Canc
 }
 
 func (*postgresEngine) explain(err error) error {
+	if errors.Is(err, ErrUnavailable) {
+		return err
+	}
 	if failed, ok := errors.AsType[*pgconn.ConnectError](err); ok { // it has a line for each attempt
 		attempts := strings.Split(failed.Unwrap().Error(), "\n")
 		return fmt.Errorf("%w: %s", ErrUnavailable, attempts[len(attempts)-1])

@@ -24,6 +24,11 @@ const (
 	sqliteWriter = "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=journal_size_limit(16777216)" +
 		"&_pragma=foreign_keys(1)&_pragma=secure_delete(FAST)&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)"
 	sqliteReader = "_pragma=busy_timeout(5000)&_pragma=query_only(1)"
+	// A file that is thrown away after any failure needs no journal.
+	sqliteBuilder = "_pragma=journal_mode(OFF)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
+
+	// longLogBytes is the size from which changes pause for a moment, so that reads that overlap let the log be emptied.
+	longLogBytes = 64 << 20
 
 	// wholeCheckBytes is the size up to which a start checks every page of the file.
 	wholeCheckBytes = 4 << 20
@@ -128,14 +133,31 @@ func (sqliteEngine) explain(err error) error {
 // adapt has nothing to do: SQLite takes any name for a type, and never converts a blob.
 func (sqliteEngine) adapt(migration string) string { return migration }
 
-// erase overwrites freed pages, which is too slow for releases, and empties the log unless a reader needs it.
+// erase overwrites freed pages, which is too slow for releases, and empties the log.
 func (sqliteEngine) erase(w *writer, change func() error) error {
 	ctx := context.Background()
 	_, _ = w.conn.ExecContext(ctx, `PRAGMA secure_delete = ON`) // the change reports a broken connection
 	err := change()
-	_, _ = w.conn.ExecContext(ctx, `PRAGMA secure_delete = FAST; PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)`)
-	_, _ = w.conn.ExecContext(ctx, `PRAGMA busy_timeout = 5000`)
+	_, _ = w.conn.ExecContext(ctx, `PRAGMA secure_delete = FAST`)
+	emptyLog(w)
 	return err
+}
+
+// emptyLog gives up if reads take over 20 ms. No change depends on it.
+func emptyLog(w *writer) {
+	_, _ = w.conn.ExecContext(context.Background(), `PRAGMA busy_timeout = 20; PRAGMA wal_checkpoint(TRUNCATE)`)
+	_, _ = w.conn.ExecContext(context.Background(), `PRAGMA busy_timeout = 5000`)
+}
+
+func (sqliteEngine) tend(s *Store) {
+	if log, err := os.Stat(s.name + logSuffix); err == nil && log.Size() > longLogBytes {
+		_ = s.inTurn(s.life, func() error { // the next tick tries again
+			if s.writer != nil {
+				emptyLog(s.writer)
+			}
+			return nil
+		})
+	}
 }
 
 func (e sqliteEngine) close() error { return e.writers.Close() }

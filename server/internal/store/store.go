@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,8 @@ const (
 	maxReaders = 8
 	// maxWait bounds the wait for a turn, and for any answer from PostgreSQL.
 	maxWait = 10 * time.Second
+	// tendEvery is the interval of engine.tend.
+	tendEvery = 2 * time.Second
 )
 
 // Errors that a caller may act on. Only ErrOutcomeUnknown can have changed anything.
@@ -42,7 +45,7 @@ type engine interface {
 	connect(ctx context.Context) (*sql.Conn, error)
 	// begin returns the statement that starts a change.
 	begin() string
-	// bound returns the context of one statement. That of a change never ends with its caller's.
+	// bound returns the context of one statement.
 	bound(ctx context.Context) (context.Context, context.CancelFunc)
 	// explain adds ErrUnavailable or ErrFull to a driver's error where one applies.
 	explain(err error) error
@@ -50,6 +53,8 @@ type engine interface {
 	adapt(migration string) string
 	// erase runs a change so that what it deletes cannot be found on the disk, if the database can.
 	erase(writer *writer, change func() error) error
+	// tend does what no change asks for.
+	tend(s *Store)
 	close() error
 }
 
@@ -61,8 +66,9 @@ type Store struct {
 	name    string // for errors; it holds no password
 	isNew   bool
 
-	turn   chan struct{} // holds a value while somebody uses writer
-	writer *writer       // nil while there is no connection
+	turn    chan struct{}         // holds a value while somebody uses writer
+	writer  *writer               // nil while there is no connection
+	silence atomic.Pointer[error] // fails changes at once
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -108,12 +114,9 @@ func (s *Store) writeError(err error) error {
 	return fmt.Errorf("cannot write to the system database %s: %w", s.name, s.engine.explain(err))
 }
 
-// Constant returns the value stored under a name. The first call for a name stores initial.
-func (s *Store) Constant(ctx context.Context, name, initial string) (value string, err error) {
-	err = s.Change(ctx, func(tx *Tx) error {
-		if _, err := tx.Exec(`INSERT INTO constants (name, value) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, name, initial); err != nil {
-			return err
-		}
+// Constant is Tx.Constant for a single query.
+func (s *Store) Constant(ctx context.Context, name string) (value string, err error) {
+	err = s.Read(ctx, func(tx *Tx) error {
 		value, err = tx.Constant(name)
 		return err
 	})

@@ -1,49 +1,39 @@
-package store
+package store_test
 
 import (
-	"bytes"
-	"flag"
+	"database/sql"
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/pgtest"
 	"github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/server/internal/store"
+	"github.com/weft/weft/server/internal/store/storetest"
 )
-
-var newGolden = flag.String("new-golden", "", "write a database of the present version to this `file`")
 
 var (
 	exampleGroups = map[string][]string{"BATCH": {"h1_00", "h2_00"}, "EMPTY": {}, `'; DROP TABLE tokens; --ü`: {`"$1"`}}
-	exampleTokens = []Token{
-		{"billing", []string{"call", "register:a'b"}, time.UnixMilli(1_800_000_000_000), []Key{
-			{"new", time.UnixMilli(1_800_000_001_000), time.Time{}},
-			{"old", time.UnixMilli(1_800_000_000_000), time.UnixMilli(1_800_000_002_000)},
+	exampleTokens = []store.Token{
+		{Name: "billing", Scopes: []string{"call", "register:a'b"}, Created: time.UnixMilli(1_800_000_000_000), Keys: []store.Key{
+			{Material: "new", Created: time.UnixMilli(1_800_000_001_000)},
+			{Material: "old", Created: time.UnixMilli(1_800_000_000_000), Retires: time.UnixMilli(1_800_000_002_000)},
 		}},
-		{"watch", []string{"read"}, time.UnixMilli(5), []Key{{"only", time.UnixMilli(5), time.Time{}}}},
+		{Name: "watch", Scopes: []string{"read"}, Created: time.UnixMilli(5), Keys: []store.Key{{Material: "only", Created: time.UnixMilli(5)}}},
 	}
 )
 
-var check = testenv.Check
+var (
+	check = testenv.Check
+	open  = storetest.Open
+)
 
-func opened(t *testing.T, dir string) *Store {
+func putExamples(t *testing.T, s *store.Store) {
 	t.Helper()
-	s, err := Open(t.Context(), Location{Dir: dir})
-	check(t, err)
-	t.Cleanup(func() { s.Close() })
-	return s
-}
-
-// example returns a directory whose database holds the examples, and that file.
-func example(t *testing.T) (dir string, content []byte) {
-	t.Helper()
-	dir = filepath.Join(t.TempDir(), "a ?#%41 b")
-	check(t, os.Mkdir(dir, 0o700))
-	s, ctx := opened(t, dir), t.Context()
+	ctx := t.Context()
 	check(t, s.PutGroup(ctx, "BATCH", []string{"replaced"}))
 	check(t, s.PutGroup(ctx, "deleted", []string{"h1_00"}))
 	check(t, s.DeleteGroup(ctx, "deleted"))
@@ -51,21 +41,16 @@ func example(t *testing.T) (dir string, content []byte) {
 		check(t, s.PutGroup(ctx, name, slices.Concat(instances, instances)))
 	}
 	for _, name := range []string{"watch", "deleted"} {
-		check(t, s.PutToken(ctx, Token{Name: name, Keys: []Key{{Material: "erased"}, {Material: "erased"}}}))
+		check(t, s.PutToken(ctx, store.Token{Name: name, Keys: []store.Key{{Material: strings.Repeat("erased", 2000)}, {Material: "erased"}}}))
 	}
 	check(t, s.DeleteToken(ctx, "deleted"))
 	for _, token := range exampleTokens {
 		check(t, s.PutToken(ctx, token))
 	}
-	_, err := s.Constant(ctx, "seed", "first")
-	check(t, err)
-	check(t, s.Close())
-	content, err = os.ReadFile(filepath.Join(dir, FileName))
-	check(t, err)
-	return dir, content
+	check(t, set(t, s, "seed", "first"))
 }
 
-func expectExamples(t *testing.T, s *Store) {
+func expectExamples(t *testing.T, s *store.Store) {
 	t.Helper()
 	if groups, err := s.Groups(t.Context()); err != nil || !reflect.DeepEqual(groups, exampleGroups) {
 		t.Errorf("groups: %q, %v", groups, err)
@@ -73,93 +58,111 @@ func expectExamples(t *testing.T, s *Store) {
 	if tokens, err := s.Tokens(t.Context()); err != nil || !reflect.DeepEqual(tokens, exampleTokens) {
 		t.Errorf("tokens: %v, %v", tokens, err)
 	}
-	if value, err := s.Constant(t.Context(), "seed", "second"); err != nil || value != "first" {
-		t.Errorf("constant: %q, %v", value, err)
-	}
+	expectValue(t, s, "seed", "first")
 }
 
-func holding(t *testing.T, content []byte) (dir string) {
+func set(t *testing.T, s *store.Store, name, value string) error {
+	return s.Change(t.Context(), func(tx *store.Tx) error { return tx.SetConstant(name, value) })
+}
+
+func expectValue(t *testing.T, s *store.Store, name, want string) {
 	t.Helper()
-	dir = t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, FileName), content, 0o600))
-	return dir
-}
-
-func TestChangesLastInOnePrivateFile(t *testing.T) {
-	dir, content := example(t)
-	s := opened(t, dir)
-	expectExamples(t, s)
-	files, _ := os.ReadDir(dir)
-	if info, _ := files[0].Info(); len(files) != 1 || info.Mode() != 0o600 {
-		t.Errorf("%v, with mode %v", files, info.Mode())
-	}
-	if bytes.Contains(content, []byte("erased")) {
-		t.Error("a deleted key is still in the file")
-	}
-	const extra = 3
-	var synchronous int
-	if err := s.readers.QueryRow(`PRAGMA synchronous`).Scan(&synchronous); err != nil || synchronous != extra {
-		t.Errorf("commits sync at level %d, %v", synchronous, err)
+	if value, err := s.Constant(t.Context(), name); err != nil || value != want {
+		t.Errorf("%s is %q, want %q: %v", name, value, want, err)
 	}
 }
 
-// Never change a database in testdata: an upgrade must open that of every release.
-func TestDatabasesOfEarlierReleasesOpen(t *testing.T) {
-	if *newGolden != "" {
-		_, content := example(t)
-		check(t, os.WriteFile(*newGolden, content, 0o644))
+func exec(t *testing.T, s *store.Store, statement string, args ...any) error {
+	return s.Change(t.Context(), func(tx *store.Tx) error {
+		_, err := tx.Exec(statement, args...)
+		return err
+	})
+}
+
+func column(t *testing.T, s *store.Store, query string) (values []string) {
+	t.Helper()
+	check(t, s.Each(t.Context(), func(rows *sql.Rows) error {
+		values = append(values, "")
+		return rows.Scan(&values[len(values)-1])
+	}, query))
+	return values
+}
+
+func expectError(t *testing.T, err error, reason string) {
+	t.Helper()
+	if text := fmt.Sprint(err); !strings.Contains(text, reason) || strings.Contains(text, pgtest.Password) {
+		t.Errorf("got %v, want %q and no password", err, reason)
 	}
-	const schema = `SELECT group_concat(sql, ';') FROM (SELECT sql FROM sqlite_schema ORDER BY name)`
-	var got, want string
-	check(t, opened(t, t.TempDir()).readers.QueryRow(schema).Scan(&want))
-	for version := 1; version <= len(migrations); version++ {
-		content, err := os.ReadFile(fmt.Sprintf("testdata/v%d.db", version))
-		check(t, err)
-		s := opened(t, holding(t, content))
-		expectExamples(t, s)
-		if check(t, s.readers.QueryRow(schema).Scan(&got)); got != want {
-			t.Errorf("version %d ends with another schema than a new database; add a migration rather than edit one:\n%s", version, got)
+}
+
+func expectRefused(t *testing.T, at store.Location, reason string) {
+	t.Helper()
+	s, err := store.Open(t.Context(), at)
+	if expectError(t, err, reason); err == nil {
+		s.Close()
+	}
+}
+
+func TestChangesLast(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, at store.Location) {
+		first := open(t, at)
+		putExamples(t, first)
+		check(t, first.ChangeMembers(t.Context(), map[string][]byte{"a": {0, 255}, "b": {1}}))
+		check(t, first.ChangeMembers(t.Context(), map[string][]byte{"b": nil}))
+		check(t, first.Close())
+		second := open(t, at)
+		expectExamples(t, second)
+		if members := testenv.Must(second.Members(t.Context())); !reflect.DeepEqual(members, map[string][]byte{"a": {0, 255}}) {
+			t.Error(members)
 		}
-	}
+		if !first.IsNew() || second.IsNew() {
+			t.Error("only the first Open makes the schema")
+		}
+		expectError(t, set(t, first, "a", "b"), "closed")
+	})
 }
 
-func expectRefusedUntouched(t *testing.T, dir, reason string) {
-	t.Helper()
-	path := filepath.Join(dir, FileName)
-	before, _ := os.ReadFile(path)
-	_, err := Open(t.Context(), Location{Dir: dir})
-	if !strings.Contains(fmt.Sprint(err), reason) || !strings.Contains(fmt.Sprint(err), path) {
-		t.Errorf("got %v, want %q", err, reason)
-	}
-	after, _ := os.ReadFile(path)
-	if files, _ := os.ReadDir(dir); len(files) != 1 || !bytes.Equal(before, after) {
-		t.Errorf("the directory has changed: %v", files)
-	}
+func TestABackupKnowsEveryTable(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, at store.Location) {
+		query := `SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY 1`
+		if at.URL != "" {
+			query = `SELECT tablename FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1`
+		}
+		if got, want := slices.Sorted(slices.Values(store.Tables)), column(t, open(t, at), query); !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
 }
 
 func TestAFailedMigrationLeavesNothingAndANewerSchemaIsRefused(t *testing.T) {
-	dir, _ := example(t)
-	const next = `CREATE TABLE later (n BIGINT); DELETE FROM logon_groups`
-	_, err := open(t.Context(), Location{Dir: dir}, append(slices.Clip(migrations), next+`; nonsense`))
-	if !strings.Contains(fmt.Sprint(err), fmt.Sprint("stays at version ", len(migrations))) {
-		t.Fatal(err)
-	}
-	expectExamples(t, opened(t, dir))
-	newer, err := open(t.Context(), Location{Dir: dir}, append(slices.Clip(migrations), next))
-	check(t, err)
-	check(t, newer.Close())
-	expectRefusedUntouched(t, dir, fmt.Sprint("has schema version ", len(migrations)+1))
+	storetest.Each(t, func(t *testing.T, at store.Location) {
+		s := open(t, at)
+		putExamples(t, s)
+		s.Close()
+		const next = `CREATE TABLE later (n BIGINT); DELETE FROM logon_groups`
+		_, err := store.OpenLater(t.Context(), at, next+`; nonsense`)
+		expectError(t, err, fmt.Sprint("stays at version ", store.Version))
+		s = open(t, at)
+		expectExamples(t, s)
+		s.Close()
+		check(t, testenv.Must(store.OpenLater(t.Context(), at, next)).Close())
+		expectRefusedUntouched(t, at, fmt.Sprint("has schema version ", store.Version+1))
+	})
 }
 
-func TestADamagedOrForeignFileIsReportedAndKept(t *testing.T) {
-	_, content := example(t)
-	overwritten := bytes.Clone(content)
-	copy(overwritten[len(content)-4096:], strings.Repeat("\xff", 64))
-	for _, damaged := range [][]byte{[]byte(strings.Repeat("not a database", 100)), content[:len(content)/2], overwritten} {
-		expectRefusedUntouched(t, holding(t, damaged), "damaged")
-	}
-	dir := holding(t, content)
-	_, err := opened(t, dir).readers.Exec(`DROP TABLE schema_version`)
-	check(t, err)
-	expectRefusedUntouched(t, dir, "not a Weft system database")
+func TestTextAndBytesBehaveAlike(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, at store.Location) {
+		s := testenv.Must(store.OpenLater(t.Context(), at, `CREATE TABLE later (name TEXT PRIMARY KEY, content BYTEA NOT NULL)`))
+		defer s.Close()
+		const insert = `INSERT INTO later (name, content) VALUES ($1, $2)`
+		for name, content := range map[string][]byte{"b": nil, "Z": []byte("012"), "_": {0, 255}, "ä": []byte("1.0")} {
+			check(t, exec(t, s, insert, name, content))
+		}
+		if got := column(t, s, `SELECT content FROM later ORDER BY name`); !slices.Equal(got, []string{"012", "\x00\xff", "", "1.0"}) {
+			t.Errorf("%q", got)
+		}
+		for _, name := range []string{"a\x00", "\xff"} {
+			expectError(t, exec(t, s, insert, name, []byte{1}), "not UTF-8 or has a zero byte")
+		}
+	})
 }

@@ -20,6 +20,8 @@ type Tx struct {
 	writer  *writer // in a change
 	reader  *sql.Tx // otherwise
 	failure error
+
+	unhurried bool // a statement may take any time
 }
 
 // Read runs work on a snapshot: it sees every change that returned before, and none that begins
@@ -67,8 +69,12 @@ func (tx *Tx) run(args []any, statement func(ctx context.Context, args []any) er
 	}
 	args, err := portable(args)
 	if err == nil {
-		ctx, cancel := tx.store.engine.bound(tx.ctx)
-		defer cancel()
+		ctx := tx.ctx
+		if !tx.unhurried {
+			var cancel context.CancelFunc
+			ctx, cancel = tx.store.engine.bound(ctx)
+			defer cancel()
+		}
 		err = statement(ctx, args)
 	}
 	if err != nil {
