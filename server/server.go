@@ -53,10 +53,12 @@ const (
 	ActionResume  = controller.ActionResume
 )
 
-// The subcommands that must call RunICM and RunCentral.
+// The subcommands that must call RunOfflineDeployment, RunBootstrap, RunICM and RunCentral.
 const (
-	ICMCommand     = controller.ICMCommand
-	CentralCommand = controller.CentralCommand
+	OfflineDeploymentCommand = controller.OfflineDeploymentCommand
+	BootstrapCommand         = controller.BootstrapCommand
+	ICMCommand               = controller.ICMCommand
+	CentralCommand           = controller.CentralCommand
 )
 
 // These variables name files for a CPU profile of a process's whole life.
@@ -78,6 +80,12 @@ func RunICM() error { return runChild(envICMProfile, icm.Run) }
 func RunCentral() error {
 	return runChild(envCentralProfile, func(channel *control.Channel) error { return centralhost.Run(channel, controller.ServeCommands) })
 }
+
+// RunOfflineDeployment makes this process run level 1 of the controller that started it.
+func RunOfflineDeployment() error { return controller.RunOfflineDeployment() }
+
+// RunBootstrap makes this process run level 2 of the controller that started it.
+func RunBootstrap() error { return controller.RunBootstrap() }
 
 func runChild(envProfile string, run func(*control.Channel) error) error {
 	if os.Getenv(control.EnvChild) == "" {

@@ -18,8 +18,9 @@ func instanceCommand() *cobra.Command {
 		Short: "Serve an application as one instance of a system, or start and stop one",
 		Long: "Instance is weft up without central services: it joins those at --central, with\n" +
 			"the token in $WEFT_TOKEN or in the file $WEFT_TOKEN_FILE. The token needs the\n" +
-			"scope instance. Everything after BINARY goes to the program. Without BINARY, the\n" +
-			"instance joins with no application, and is offered to nobody.",
+			"scope instance. Without BINARY, the instance runs what has been deployed. BINARY\n" +
+			"runs on this instance only, until an application of its name is next deployed.\n" +
+			"Everything after BINARY goes to the program.",
 		Example: "  weft instance --central 10.0.0.1:3200 ./myapp\n  weft instance restart web1_00",
 		Args:    checkInstanceArgs,
 	}

@@ -25,6 +25,7 @@ func main() {
 	root.AddCommand(tokenCommand(), auditCommand(), backupCommand(), restoreCommand())
 	root.AddCommand(sendCommand(), listenCommand(), groupCommand(), groupsCommand())
 	root.AddCommand(instanceCommand(), instancesCommand(), drainCommand(), resumeCommand())
+	root.AddCommand(childCommand(server.OfflineDeploymentCommand, server.RunOfflineDeployment), childCommand(server.BootstrapCommand, server.RunBootstrap))
 	if err := root.Execute(); err != nil {
 		exit(1, err)
 	}

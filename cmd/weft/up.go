@@ -13,11 +13,13 @@ import (
 
 func upCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "up [flags] BINARY [ARG...]",
+		Use:   "up [flags] [BINARY [ARG...]]",
 		Short: "Serve an application, in the foreground",
 		Long: "Up serves a Go program that calls app.ListenAndServe, on 127.0.0.1:80NN unless\n" +
-			"configured otherwise. Everything after BINARY goes to the program.",
-		Example: "  weft up ./myapp\n  weft up --number 1 --workers 4 ./myapp -verbose",
+			"configured otherwise. Everything after BINARY goes to the program.\n\n" +
+			"BINARY is deployed if it differs from the one last given, as are the binaries in\n" +
+			"the drop folder. Without BINARY, up starts what has been deployed.",
+		Example: "  weft up ./myapp\n  weft up --number 1 --workers 4 ./myapp -verbose\n  weft up --watch ./myapp",
 	}
 	cmd.RunE = addRunFlags(cmd, server.Both)
 	return cmd
@@ -28,6 +30,7 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 	found, flags := addSettingsFlags(cmd), cmd.Flags()
 	number := addNumberFlag(cmd)
 	var given server.Config
+	var watch bool
 	flags.StringVar(&given.Listen, "listen", "", "`host` on which the ports listen (default 127.0.0.1)")
 	flags.StringVar(&given.System, "system", "", "`ID` of the system (default WFT, or that of the system joined)")
 	if parts != server.CentralOnly {
@@ -35,6 +38,7 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		flags.StringVar(&given.App.Name, "name", "", "`name` of the application (default: its binary's)")
 		flags.StringVar(&given.Instance.Name, "instance", "", "`name` of the instance (default HOST_NN)")
 		flags.StringVar(&given.Instance.Advertise, "advertise", "", "`host` at which others reach the instance")
+		flags.BoolVar(&watch, "watch", false, "deploy BINARY again whenever it changes")
 		flags.SetInterspersed(false)
 	}
 	if parts == server.InstanceOnly {
@@ -67,7 +71,7 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		if len(args) > 1 {
 			settings.App.Args = args[1:]
 		}
-		return server.Up(server.UpOptions{Config: settings, Parts: parts, Stdout: os.Stdout, Stderr: os.Stderr, Signals: stopSignals()})
+		return server.Up(server.UpOptions{Config: settings, Parts: parts, Watch: watch, Stdout: os.Stdout, Stderr: os.Stderr, Signals: stopSignals()})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -88,11 +89,8 @@ func (a *access) connect(ctx context.Context, options ...client.Option) (*client
 	return client.Dial(ctx, a.address, append(base, options...)...)
 }
 
-// pushed takes what central services push to an instance.
-func (a *access) pushed(name string, data []byte) {
-	if name != credentials.CallKeysPush {
-		return
-	}
+// pushed takes the call keys that central services push to an instance.
+func (a *access) pushed(data []byte) {
 	var keys credentials.CallKeys
 	if err := json.Unmarshal(data, &keys); err != nil {
 		a.log.Error("cannot read the call keys from central services", "error", err)
@@ -100,6 +98,19 @@ func (a *access) pushed(name string, data []byte) {
 	}
 	a.keys.Store(&keys)
 	a.reload()
+}
+
+// recall takes the keys of a local copy, unless central services have pushed theirs.
+func (a *access) recall(keys credentials.CallKeys) {
+	if own := a.keys.Load(); own.Partial && len(keys.Tokens) > 0 {
+		keys.Tokens, keys.Partial = maps.Clone(keys.Tokens), true
+		for name, entry := range own.Tokens {
+			if _, known := keys.Tokens[name]; !known {
+				keys.Tokens[name] = entry
+			}
+		}
+		a.keys.CompareAndSwap(own, &keys)
+	}
 }
 
 // callKeys returns the keys that were pushed last, or until then those of the tokens at hand.

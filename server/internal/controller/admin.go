@@ -82,7 +82,7 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 	})
 	route(mux, pathCentral, func(context.Context, struct{}) (string, error) { return c.config.Instance.Central, nil })
 	route(mux, pathRestart, func(_ context.Context, target string) ([]string, error) {
-		restarted, err := c.restart(target)
+		restarted, err := c.restartAnew(target)
 		return restarted, c.audit(ActionRestart, strings.TrimSpace("weft restart "+target), err)
 	})
 	route(mux, pathStop, func(_ context.Context, none struct{}) (struct{}, error) {

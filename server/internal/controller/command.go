@@ -42,6 +42,8 @@ func (c *controller) takesOrders() error {
 	switch {
 	case c.stopAsked.Err() != nil:
 		return errStopping
+	case !c.begun.Load() && c.keyed.Err() != nil:
+		return errors.New("the instance is still starting; weft ps shows its run level")
 	case !c.begun.Load():
 		return errors.New("the instance is still waiting for central services")
 	}
@@ -51,6 +53,7 @@ func (c *controller) takesOrders() error {
 // functions are what central services can call on this controller.
 func (c *controller) functions() *client.Functions {
 	functions := new(client.Functions)
+	c.serveRollouts(functions)
 	functions.Register(functionProcesses, client.JSON(func(context.Context, struct{}) ([]Status, error) { return c.status(), nil }))
 	functions.Register(catalog.Report, client.JSON(c.reportApplications))
 	functions.Register(catalog.Explain, client.JSON(c.explain))
@@ -67,6 +70,11 @@ func (c *controller) obey(ctx context.Context, command Command) error {
 	}
 	defer c.report() // so that a listing after the command shows its effect
 	c.log.Info("obeying", "command", command.Action)
+	if command.Action == ActionStart || command.Action == ActionRestart {
+		if _, err := c.giveAgain(c.seat.life); err != nil {
+			return err
+		}
+	}
 	switch command.Action {
 	case ActionStart:
 		return c.startInstance()

@@ -147,16 +147,6 @@ func TestOwnLogNeverWaitsForTheTerminal(t *testing.T) {
 	}
 }
 
-func TestSearchFindsTextAcrossItsSteps(t *testing.T) {
-	text := []byte("needle")
-	for at := searchStep - 2*len(text); at < searchStep+2*len(text); at++ {
-		file := append(make([]byte, at), text...)
-		if !contains(bytes.NewReader(file), text) || contains(bytes.NewReader(file[:len(file)-1]), text) {
-			t.Errorf("wrong for a text at %d", at)
-		}
-	}
-}
-
 func TestSignalDeliveredTwiceCountsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		asked := false

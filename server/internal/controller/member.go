@@ -47,7 +47,21 @@ func (s *seat) connection() *client.Client {
 	return s.client
 }
 
-// joinFirst is the start of "weft instance", which cannot check a caller's token before it has joined.
+// startJoining makes the instance a member, and keeps it one. The channel says why "weft instance" could not join at first.
+func (c *controller) startJoining() <-chan error {
+	refused := make(chan error, 1)
+	c.seat.running.Go(func() {
+		if c.central == nil {
+			if err := c.joinFirst(); err != nil {
+				refused <- err
+				pause(c.seat.life, rejoinPause) // only an instance that has started from its local copy goes on
+			}
+		}
+		c.stayJoined()
+	})
+	return refused
+}
+
 func (c *controller) joinFirst() error {
 	timeout := time.Duration(c.config.Instance.JoinTimeout)
 	ctx, cancel := context.WithTimeout(c.seat.life, timeout)
@@ -77,22 +91,18 @@ func (c *controller) tryToJoin(ctx context.Context, patience time.Duration) erro
 	if err != nil {
 		return err
 	}
-	if c.functionAddress == "" {
-		if c.locked(func() { err = c.settleAddresses(route) }); err != nil {
-			return err
+	c.locked(func() {
+		if c.functionAddress == "" {
+			err = c.settleAddresses(route)
 		}
+	})
+	if err == nil && c.central == nil {
+		err = c.learnSystem(ctx)
 	}
-	if err := c.learnSystem(ctx); err != nil {
+	if err != nil {
 		return err
 	}
-	if err := c.join(ctx); err != nil {
-		return err
-	}
-	select {
-	case <-c.keyed.Done():
-	case <-ctx.Done():
-	}
-	return nil
+	return c.join(ctx)
 }
 
 func transient(err error) bool {
@@ -154,13 +164,14 @@ func (c *controller) join(ctx context.Context) error {
 	connection := c.seat.connection()
 	for giveUp := time.Now().Add(predecessorWait); ; pause(ctx, predecessorPoll) {
 		var member protocol.Member
-		c.reading(func() { member = c.describe() })
+		var system string
+		c.reading(func() { member, system = c.describe(), c.system })
 		membership, err := connection.Join(ctx, member, client.JoinOptions{Functions: c.functions(), Pushed: c.pushed})
 		if err == nil {
 			c.seat.mu.Lock()
 			c.seat.membership, c.seat.reported = membership, nil
 			c.seat.mu.Unlock()
-			c.log.Info("joined", "system", c.system, "instance", c.instance, "function_address", member.FunctionAddress)
+			c.log.Info("joined", "system", system, "instance", c.instance, "function_address", member.FunctionAddress)
 			c.report()
 			return nil
 		}
@@ -185,9 +196,9 @@ func (c *controller) stayJoined() {
 	}
 	follow := sync.OnceFunc(func() { c.seat.running.Go(c.followMembers) })
 	for ; life.Err() == nil; pause(life, rejoinPause) {
-		_, err := c.connect(life, joinAttempt)
-		if err == nil && c.seat.membership == nil { // only this goroutine changes it
-			err = c.join(life)
+		var err error
+		if c.seat.membership == nil { // only this goroutine changes it
+			err = c.tryToJoin(life, joinAttempt)
 		}
 		if err == nil {
 			follow()

@@ -8,7 +8,9 @@ import (
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/directory"
 )
 
@@ -45,9 +47,15 @@ func onThisHost(member protocol.Member) bool {
 }
 
 func (c *controller) pushed(name string, data []byte) {
-	c.access.pushed(name, data)
-	c.locked(c.direct)
-	c.setKeyed()
+	switch name {
+	case catalog.VersionPush:
+		c.follower.news.send()
+	case credentials.CallKeysPush:
+		c.access.pushed(data)
+		c.locked(c.direct)
+		c.setKeyed()
+		c.follower.untidy.send()
+	}
 }
 
 // direct brings the directory up to date, and sends it to the ICMs if it has changed.

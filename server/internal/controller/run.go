@@ -8,8 +8,9 @@ import (
 	"strings"
 
 	"github.com/weft/weft/client"
-	"github.com/weft/weft/server/internal/catalog"
+	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/config"
+	"github.com/weft/weft/server/internal/executable"
 	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
 	"github.com/weft/weft/server/internal/statedir"
@@ -55,7 +56,9 @@ func Run(options Options) error {
 		return err
 	}
 	<-c.stopAsked.Done()
-	return c.stop()
+	err = c.stop()
+	c.reading(func() { err = cmp.Or(c.gaveUp, err) })
+	return err
 }
 
 // sockets returns those that the parts claim, and first the one to listen on.
@@ -94,6 +97,9 @@ func (c *controller) openPorts() (closeAll func(), err error) {
 
 func (c *controller) openState() (err error) {
 	if c.icm != nil {
+		if c.follower.shelf, err = bootstrap.ShelfIn(c.config.Dir); err != nil {
+			return err
+		}
 		if c.locked(func() { c.saved, err = loadSaved(c.config.Dir) }); err != nil {
 			return err
 		}
@@ -109,61 +115,17 @@ func (c *controller) openState() (err error) {
 	return err
 }
 
-// begin starts the first processes. The ICM of "weft up" waits neither for a long journal to be read nor to be a member.
-func (c *controller) begin() (err error) {
-	if c.central == nil {
-		if err := c.joinFirst(); err != nil || c.stopAsked.Err() != nil {
-			return err
-		}
-	}
-	c.locked(func() {
-		c.plan = c.givenPlan()
-		c.reconcile("")
-		if c.central != nil && c.icm != nil {
-			err = c.settleAddresses(hostOf(c.centralPorts.locks.hostPort()))
-		}
-		if err == nil && c.central != nil {
-			c.spawn(c.central)
-		}
-		if err == nil && c.icm != nil {
-			if c.saved.drained {
-				c.log.Warn("the instance is still drained; end that with weft resume " + c.instance)
-			}
-			if !c.hasApplication() {
-				c.log.Warn("the instance has no application, so it is not ready and is offered to nobody; to serve one, run weft instance [flags] BINARY")
-			}
-			c.launchInstance()
-			c.seat.running.Go(c.stayJoined)
-			c.seat.running.Go(c.keepReporting)
-		}
-		c.begun.Store(true)
-	})
-	return err
-}
-
-// givenPlan runs the binary from the command line as a local application.
-func (c *controller) givenPlan() (p plan) {
-	if app := c.config.App; app.Binary != "" && c.icm != nil {
-		p.description.Applications = []catalog.Application{{Name: app.Name, Default: true, Release: catalog.Release{Args: app.Args, Env: app.Env}}}
-		p.paths = map[catalog.Digest]string{"": app.Binary}
-	}
-	return p
-}
-
 func (o *Options) complete() error {
-	switch o.Parts {
-	case CentralOnly:
+	switch {
+	case o.Parts == CentralOnly:
 		err := o.Config.CompleteWithoutApp()
 		o.Config.App.Name, o.Config.Instance.Name = "", ""
 		return cmp.Or(err, checkCertificate(o.Config.Central))
-	case InstanceOnly:
-		if o.Config.App.Binary == "" {
-			o.Config.App.Name = ""
-			return cmp.Or(checkCentralAddresses(o.Config.Instance.Central), o.Config.CompleteWithoutApp(), checkAccessLog(o.Config.HTTP.AccessLog))
-		}
+	case o.Watch && o.Config.App.Binary == "":
+		return errors.New("there is no binary to watch; write weft up --watch ./myapp")
+	case o.Parts == InstanceOnly:
 		return cmp.Or(checkCentralAddresses(o.Config.Instance.Central), checkSettings(&o.Config))
-	}
-	if o.Config.Instance.Central != "" {
+	case o.Config.Instance.Central != "":
 		return errors.New("instance.central is set, and weft up would start a system of its own; use weft instance to join one")
 	}
 	return cmp.Or(checkSettings(&o.Config), checkCertificate(o.Config.Central))
@@ -183,13 +145,16 @@ func checkCentralAddresses(list string) error {
 }
 
 func checkSettings(settings *config.Config) (err error) {
+	if settings.App.Binary == "" {
+		return cmp.Or(settings.CompleteWithoutApp(), checkAccessLog(settings.HTTP.AccessLog))
+	}
 	if err := settings.Complete(); err != nil {
 		return err
 	}
 	if err := checkDescriptors(settings); err != nil {
 		return err
 	}
-	if settings.App.Binary, err = findApplication(settings.App.Binary); err != nil {
+	if settings.App.Binary, err = executable.Find(settings.App.Binary); err != nil {
 		return err
 	}
 	return checkAccessLog(settings.HTTP.AccessLog)

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/weft/weft/server/internal/statedir"
 )
 
 const (
@@ -16,7 +18,6 @@ const (
 
 // saved is what an instance remembers from one controller to the next.
 type saved struct {
-
 	// id tells a restarted instance from another that has the same name.
 	id      string
 	drained bool
@@ -47,10 +48,5 @@ func saveDrained(dir string, drained bool) (err error) {
 	if err != nil {
 		return err
 	}
-	opened, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	return opened.Sync()
+	return statedir.Sync(dir)
 }

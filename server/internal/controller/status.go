@@ -102,11 +102,11 @@ func (e *Exit) account() string {
 func (c *controller) status() []Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	own := Status{Name: string(RoleController), Role: RoleController, Instance: c.instance, PID: os.Getpid(), State: StateRunning, Started: c.started, Problem: c.problem}
+	own := Status{Name: string(RoleController), Role: RoleController, Instance: c.instance, PID: os.Getpid(), State: StateRunning, Started: c.started, Problem: c.troubles()}
 	if c.stopping {
 		own.State = StateDraining
 	}
-	rows := []Status{own}
+	rows := append([]Status{own}, c.failedLevelRows()...)
 	for _, u := range c.listedUnits() {
 		row := Status{Name: u.name, Role: u.role, Instance: c.instance, State: c.stateWithoutProcess(u), Restarts: max(u.starts-1, 0), LastExit: u.lastExit}
 		var names map[string]int

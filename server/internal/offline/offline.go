@@ -52,36 +52,32 @@ type Outcome struct {
 	// Deployed says that the given binary has led to a rollout, and Refusal why it has not become a release.
 	Deployed bool
 	Refusal  string
-	// Failed are the files whose rollout did not succeed.
-	Failed []string
+	// Failures say why binaries of the drop folder have not.
+	Failures []string
 	// Interrupted says that central services went away, so the run should be repeated.
 	Interrupted bool
 }
 
 // Deploy carries out an order. No file's failure keeps another from being deployed.
 func Deploy(ctx context.Context, order Order, central client.Callable, log *slog.Logger) (outcome Outcome) {
-	note := func(gift Gift, err error) {
+	deploy := func(gift Gift, giver catalog.Offline) (deployed bool, refusal string) {
+		giver.Instance, giver.Settings = order.Instance, gift.Settings
+		deployed, err := gift.deploy(ctx, central, giver, log)
 		if err == nil {
-			return
+			return deployed, ""
 		}
-		outcome.Failed = append(outcome.Failed, gift.Path)
 		outcome.Interrupted = outcome.Interrupted || errors.Is(err, client.ErrCallUnavailable) || errors.Is(err, client.ErrCallLost)
-		reason, stderr, _ := strings.Cut(err.Error(), "\n")
+		reason, _, _ := strings.Cut(err.Error(), "\n") // the rest is stderr, which has been shown
 		log.Error("not deployed", "file", gift.Path, "reason", reason)
-		for line := range strings.Lines(stderr) {
-			log.Error("not deployed", "app", gift.Name, "detail", strings.TrimSpace(line))
-		}
+		return false, err.Error()
 	}
-	if gift := order.Given; gift != nil {
-		deployed, err := gift.deploy(ctx, central, catalog.Offline{Giver: giverUp, Sole: true, Instance: order.Instance}, log)
-		if outcome.Deployed = deployed; err != nil {
-			outcome.Refusal = err.Error()
-		}
-		note(*gift, err)
+	if order.Given != nil {
+		outcome.Deployed, outcome.Refusal = deploy(*order.Given, catalog.Offline{Giver: giverUp, Sole: true})
 	}
 	for _, gift := range scan(order.DropDir, log) {
-		_, err := gift.deploy(ctx, central, catalog.Offline{Giver: giverDrop, Instance: order.Instance}, log)
-		note(gift, err)
+		if _, refusal := deploy(gift, catalog.Offline{Giver: giverDrop}); refusal != "" {
+			outcome.Failures = append(outcome.Failures, gift.Path+": "+refusal)
+		}
 	}
 	return outcome
 }
@@ -105,7 +101,6 @@ func (g Gift) deploy(ctx context.Context, central client.Callable, giver catalog
 		}
 		log.Log(ctx, level, event.Text, "app", g.Name)
 	}}
-	giver.Settings = g.Settings
 	progress, err := deployer.Deploy(ctx, catalog.Request{App: g.Name, Deployment: catalog.Deployment{Args: g.Args, Env: g.Env, Offline: &giver}}, file)
 	if err == nil {
 		log.Info(progress.Result, "file", g.Path)

@@ -1,0 +1,76 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/catalog"
+)
+
+// This file is the instance's part in a rollout. Central services may repeat each call.
+
+// maxCallError keeps an error within what a call can carry.
+const maxCallError = 3500
+
+// stepRun is the latest one-time step of an application.
+type stepRun struct {
+	release string
+	over    chan struct{}
+	err     error
+}
+
+func (c *controller) serveRollouts(functions *client.Functions) {
+	functions.Register(catalog.Prepare, client.JSON(func(ctx context.Context, binary catalog.Binary) (none struct{}, _ error) {
+		return none, abridge(c.obtain(ctx, true, binary))
+	}))
+	functions.Register(catalog.RunStep, client.JSON(func(ctx context.Context, step catalog.Step) (none struct{}, _ error) {
+		return none, abridge(c.runStepOnce(ctx, step))
+	}))
+	functions.Register(catalog.Apply, client.JSON(func(ctx context.Context, change catalog.Change) (catalog.Outcome, error) {
+		f := &c.follower
+		f.locked(func() { f.hear(change.Description) })
+		outcome, err := c.applyLatest(ctx, change.App, change.Timeout, true)
+		c.report() // so that a listing after the rollout shows its effect
+		return outcome, abridge(err)
+	}))
+}
+
+// runStepOnce lets a step outlive its caller, and gives a repeated call the first one's result unless that has failed.
+func (c *controller) runStepOnce(ctx context.Context, step catalog.Step) error {
+	f, name, release := &c.follower, step.Application.Name, step.Application.Release
+	if err := c.obtain(ctx, true, release.Binary); err != nil {
+		return err
+	}
+	run := &stepRun{release: fmt.Sprint(release.Number, release.Binary.Digest, release.Created.UnixNano()), over: make(chan struct{})}
+	f.locked(func() {
+		if earlier := f.steps[name]; earlier != nil && earlier.release == run.release && earlier.err == nil {
+			run = earlier
+			return
+		}
+		f.steps[name] = run
+		go func(run *stepRun, path string) {
+			err := c.runStep(c.seat.life, step, path)
+			f.locked(func() { run.err = err })
+			close(run.over)
+		}(run, f.shelf.Path(release.Binary.Digest, name))
+	})
+	select {
+	case <-run.over:
+		return run.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// abridge keeps an error's first line and the end of the rest, which is stderr.
+func abridge(err error) error {
+	if err == nil || len(err.Error()) <= maxCallError {
+		return err
+	}
+	reason, rest, _ := strings.Cut(err.Error(), "\n")
+	reason = reason[:min(len(reason), maxCallError/4)]
+	return errors.New(strings.ToValidUTF8(reason+"\n  ..."+rest[max(len(rest)+len(reason)-maxCallError, 0):], ""))
+}
