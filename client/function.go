@@ -157,6 +157,13 @@ func (f *Functions) Register(name string, function Function) {
 	f.byName[name] = function
 }
 
+// Unregister removes a function. Calls that have begun go on.
+func (f *Functions) Unregister(name string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	delete(f.byName, name)
+}
+
 // Names returns the functions' names in order.
 func (f *Functions) Names() []string {
 	f.mutex.RLock()

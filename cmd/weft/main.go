@@ -23,9 +23,12 @@ func main() {
 	root.AddCommand(upCommand(), centralCommand(), psCommand(), stopCommand(), restartCommand(), lockCommand(), locksCommand(), callCommand(), pingCommand(),
 		childCommand(server.ICMCommand, server.RunICM), childCommand(server.CentralCommand, server.RunCentral))
 	root.AddCommand(tokenCommand(), auditCommand(), backupCommand(), restoreCommand())
+	root.AddCommand(servicesCommand(), serviceCommand())
 	root.AddCommand(sendCommand(), listenCommand(), groupCommand(), groupsCommand())
 	root.AddCommand(instanceCommand(), instancesCommand(), drainCommand(), resumeCommand())
 	root.AddCommand(childCommand(server.OfflineDeploymentCommand, server.RunOfflineDeployment), childCommand(server.BootstrapCommand, server.RunBootstrap))
+	root.AddCommand(queuesCommand(), queueCommand(), requestsCommand())
+	root.AddCommand(deployCommand(), rollbackCommand(), promoteCommand(), releasesCommand(), appsCommand(), startCommand(), undeployCommand())
 	if err := root.Execute(); err != nil {
 		exit(1, err)
 	}

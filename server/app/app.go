@@ -12,9 +12,12 @@
 // Lock, TryLock and NewOwner give locks that all workers and hosts respect.
 // Register and Call serve and call functions.
 // Publish, Send, Request, Subscribe and Inbox carry messages.
+// Provide and Find declare and find services, and Database a data source.
+// OnRelease, ReadyWhen and OnDrain take part in a deploy, and Listen serves other protocols through one.
 package app
 
 import (
+	"errors"
 	"net/http"
 )
 
@@ -41,4 +44,15 @@ func Serve(server *http.Server) error {
 	serving.Store(true)
 	defer flushPublished()
 	return serve(server, false)
+}
+
+// Run is ListenAndServe for a program without an HTTP handler, which serves only functions or a Listen
+// of its own. It returns nil when the program has been told to stop, and has drained.
+func Run() error {
+	serving.Store(true)
+	defer flushPublished()
+	if err := serve(nil, true); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }

@@ -24,6 +24,9 @@ var connection shared[*client.Client]
 func Client(ctx context.Context) (*client.Client, error) { return connection.get(ctx, dial) }
 
 func dialAlone(ctx context.Context) (*client.Client, error) {
+	if test := testRun.Load(); test != nil {
+		return test.Dial(ctx)
+	}
 	address := os.Getenv(envCentral)
 	if address == "" {
 		return nil, ErrNoCentral

@@ -21,15 +21,15 @@ var (
 //
 // Locks that a function takes with its context last until it returns, fails or panics.
 func Register(name string, function client.Function) {
-	if serving.Load() {
-		panic("weft: the function " + name + " is registered after the application has begun to serve")
-	}
+	beforeServing("the function " + name)
 	functions.Register(name, function)
+	untilTestEnds(func() { functions.Unregister(name) })
 }
 
 // callHere gives the function locks of its own, as a call from elsewhere has.
 func callHere(ctx context.Context, name string, input []byte) ([]byte, error) {
 	scope := new(requestscope.Scope)
 	defer scope.End()
+	ctx = context.WithValue(ctx, directCallerKey{}, ctx)
 	return functions.Call(context.WithValue(ctx, scopeKey{}, scope), name, input)
 }

@@ -27,7 +27,7 @@ type part struct {
 var parts registry[part]
 
 // addPart is for the first registration of a kind, so that a program has only the parts that it uses.
-func addPart(p part) { parts.add(p) }
+func addPart(p part) { parts.keep(p) }
 
 // registry is a list of what the program has registered.
 type registry[T any] struct {
@@ -35,10 +35,21 @@ type registry[T any] struct {
 	entries []T
 }
 
+// add is keep, but what a test adds under apptest lasts only as long as the test.
 func (r *registry[T]) add(entry T) {
+	before := r.keep(entry)
+	untilTestEnds(func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.entries = r.entries[:min(before, len(r.entries))]
+	})
+}
+
+func (r *registry[T]) keep(entry T) (before int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.entries = append(r.entries, entry)
+	return len(r.entries) - 1
 }
 
 func (r *registry[T]) all() []T {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
 
 	"github.com/weft/weft/server/internal/requestscope"
 )
@@ -41,15 +40,4 @@ func scopeOf(ctx context.Context) (*requestscope.Scope, error) {
 		return nil, errForeignRequest
 	}
 	return scope, nil
-}
-
-// serveAlone is plain net/http, untouched where there can be no locks.
-func serveAlone(server *http.Server) error {
-	if os.Getenv(envCentral) != "" {
-		if server.Handler == nil {
-			server.Handler = http.DefaultServeMux
-		}
-		server.Handler = WithLocks(server.Handler)
-	}
-	return server.ListenAndServe()
 }

@@ -18,11 +18,10 @@ func serve(server *http.Server, ownServer bool) error {
 	if !worker.Supervised() {
 		return serveAlone(server)
 	}
-	credential, err := worker.Credential()
-	if err != nil {
-		return err
+	if server == nil {
+		server = &http.Server{Handler: http.NotFoundHandler()}
 	}
-	return worker.Serve(server, &functions, ownServer, &life{assignment: credential.Assignment})
+	return serveSupervised(server, ownServer)
 }
 
 func dial(ctx context.Context) (*client.Client, error) {

@@ -50,3 +50,12 @@ func (s *shared[T]) forgetIf(ended func(T) bool) {
 		}
 	}
 }
+
+// drop forgets what is open or being opened, and closes it.
+func (s *shared[T]) drop(closeIt func(T)) {
+	if a := s.Swap(nil); a != nil {
+		if <-a.done; a.err == nil {
+			closeIt(a.value)
+		}
+	}
+}

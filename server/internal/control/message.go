@@ -82,7 +82,7 @@ const (
 const (
 	// Hello says that the program is ready to serve, with its Version, Limits and Functions.
 	Hello Kind = "hello"
-	// Leaving says that the program has begun to shut down.
+	// Leaving says that the program has begun to shut down, with the Reason if that is a failure.
 	Leaving Kind = "leaving"
 )
 

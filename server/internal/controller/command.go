@@ -55,7 +55,10 @@ func (c *controller) functions() *client.Functions {
 	functions := new(client.Functions)
 	c.serveRollouts(functions)
 	functions.Register(functionProcesses, client.JSON(func(context.Context, struct{}) ([]Status, error) { return c.status(), nil }))
+	functions.Register(functionOversee, client.JSON(c.oversee))
 	functions.Register(catalog.Report, client.JSON(c.reportApplications))
+	functions.Register(functionServices, client.JSON(c.listServices))
+	functions.Register(functionServiceOrder, client.JSON(c.orderService))
 	functions.Register(catalog.Explain, client.JSON(c.explain))
 	functions.Register(functionCommand, client.JSON(func(ctx context.Context, command Command) (struct{}, error) {
 		return struct{}{}, c.obey(ctx, command)

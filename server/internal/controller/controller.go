@@ -106,6 +106,9 @@ type controller struct {
 	overridden     []config.Setting // the local ones of which the operator has been warned
 	// front is what the next ICM starts with, and refusedFront the latest that one has failed with.
 	front, refusedFront *icm.Settings
+
+	ownPorts     ownPorts
+	heldServices heldServices
 }
 
 // standing is the instance's part in its system. The controller's mutex guards it.
@@ -121,6 +124,7 @@ type standing struct {
 	load                         uint32
 	failed                       []protocol.Member // workers, not reported yet
 	peers                        []protocol.Member // the other instances
+	lastQueueEvent               chan struct{}     // closed when that has been published
 	directory                    control.Message   // the latest
 }
 

@@ -13,8 +13,11 @@ var errNotAnswered = errors.New("the worker does not answer that")
 
 // conversation is the questions between the controller and one worker.
 type conversation struct {
-	asked   control.Questions
-	answers []string // from its Hello; the controller's mutex guards it
+	asked control.Questions
+
+	// The controller's mutex guards the rest.
+	answers     []string // from its Hello
+	hasServices bool
 
 	hasDaemonClasses bool // the same
 }
@@ -23,7 +26,14 @@ type conversation struct {
 // the worker's later messages wait for it, so it must not wait for that worker.
 func (c *controller) answerer(p *child, question string) control.Answerer {
 	return map[string]control.Answerer{
+		control.AskListener: control.JSONWithFiles(func(asked control.ListenerRequest) (none struct{}, files []int, err error) {
+			files, err = c.lendPort(p, asked)
+			return none, files, err
+		}),
+		control.AskHeldServices: control.JSON(func(struct{}) ([]string, error) { return c.enrolServices(p), nil }),
+
 		control.AskDaemonDuty: c.daemonDuty(p),
+		control.AskQueueSizes: c.firstQueueSizes(p),
 		control.AskFarewell:   c.daemonFarewell(p),
 		control.AskRecycle:    c.daemonRecycling(p),
 	}[question]

@@ -66,6 +66,9 @@ func ServeCommands(services *central.Server, dir string) {
 	services.Serve(functionInstances, protocol.MayRead, client.JSON(s.instances))
 	services.Serve(functionProcesses, protocol.MayRead, client.JSON(s.processes))
 	services.Serve(functionCommand, protocol.MayAdminister, client.JSON(s.command))
+	s.serveOversight()
+	services.Serve(functionServices, protocol.MayRead, client.JSON(s.listServices))
+	services.Serve(functionServiceOrder, protocol.MayAdminister, client.JSON(s.orderService))
 	services.Serve(functionSucceed, protocol.MayJoin, client.JSON(s.succeed))
 }
 

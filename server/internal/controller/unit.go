@@ -145,7 +145,9 @@ func (c *controller) settle() {
 			c.advance(a)
 		}
 	}
+	c.followQueueSizes()
 	c.followFront()
+	c.followOwnPorts()
 	c.followVacancy()
 }
 

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -32,7 +33,7 @@ func (c *controller) handle(p *child, message control.Message) {
 		case message.Kind == control.Hello && p.hello == nil:
 			c.greet(p, message)
 		case message.Kind == control.Leaving && (p.state == StateRunning || p.state == StateStarting):
-			p.fault = "shut down by itself or on a signal"
+			p.fault = cmp.Or(message.Reason, "shut down by itself or on a signal")
 			c.drain(p)
 			c.vacate(p, exitedByItself)
 		}
@@ -46,6 +47,8 @@ func (c *controller) handle(p *child, message control.Message) {
 		p.directed = message.Version
 	case message.Kind == control.Emptied:
 		p.emptied = true
+	case message.Kind == control.QueueEvent:
+		c.hearQueueEvent(message)
 	case worker == nil:
 	case message.Kind == control.Offered && message.Reason != "":
 		c.kill(worker, "was refused by the ICM: "+message.Reason)

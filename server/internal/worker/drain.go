@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
 )
 
@@ -29,26 +28,26 @@ func watchTermination() <-chan os.Signal {
 	return terminated
 }
 
-// awaitReason reports whether the program knows that the worker is to stop.
-func (w *worker) awaitReason(a *anchor, terminated <-chan os.Signal) (programKnows bool) {
+// awaitReason waits for a reason to stop, and reports whether the program knows of it.
+func (w *worker) awaitReason(a *anchor, terminated <-chan os.Signal) (programKnows bool, failure error) {
 	for entered := w.entered.done; ; entered = nil {
 		select {
 		case <-entered:
 			w.program.Enter()
 		case <-w.drainAsked.done:
-			return false
+			return false, nil
+		case failure := <-w.program.Failed():
+			return false, failure
 		case <-terminated:
-			return true
+			return true, nil
 		case <-a.stopping.done:
-			return true
+			return true, nil
 		}
 	}
 }
 
-// awaitStop waits for a reason to stop, and then until the work is done.
-func (w *worker) awaitStop(a *anchor, terminated <-chan os.Signal, ownServer bool) {
-	programKnows := w.awaitReason(a, terminated)
-	_ = w.channel.Send(control.Message{Kind: control.Leaving}) // receive notices a controller that is gone
+// drain waits until the work is done.
+func (w *worker) drain(a *anchor, terminated <-chan os.Signal, ownServer, programKnows bool) {
 	began := time.Now()
 	over := func(grace time.Duration) bool { return time.Since(began) >= grace }
 	draining, cutShort := context.WithTimeout(context.Background(), w.settings.RequestGrace)

@@ -1,26 +1,22 @@
-//go:build linux
-
 package worker
 
 import (
-	"context"
 	"net/http"
 	"reflect"
 	"sync"
 )
 
-// shutDown calls the server's Shutdown, unless the program has, and waits until it has begun.
-func shutDown(server *http.Server, a *anchor) {
-	if makeHooksRunOnce(server); !a.stopping.fired() {
-		go func() { _ = server.Shutdown(context.Background()) }() // cannot fail with this context
-	}
-	<-a.stopping.done
-}
-
-// makeHooksRunOnce is needed because every Shutdown runs the RegisterOnShutdown
+// MakeHooksRunOnce is needed because every Shutdown runs the RegisterOnShutdown
 // hooks, the program may call it after the worker has, and a hook that closes a
 // channel panics the second time. net/http has no public way to them.
-func makeHooksRunOnce(server *http.Server) {
+func MakeHooksRunOnce(server *http.Server) { replaceHooks(server, sync.OnceFunc) }
+
+// ForgetHooks is for a server whose hooks have run, so that Shutdown can be called just to wait.
+func ForgetHooks(server *http.Server) {
+	replaceHooks(server, func(func()) func() { return func() {} })
+}
+
+func replaceHooks(server *http.Server, replace func(hook func()) func()) {
 	mutex, hooks := privateField[sync.Mutex](server, "mu"), privateField[[]func()](server, "onShutdown")
 	if mutex == nil || hooks == nil {
 		return
@@ -28,7 +24,7 @@ func makeHooksRunOnce(server *http.Server) {
 	mutex.Lock()
 	defer mutex.Unlock()
 	for i, hook := range *hooks {
-		(*hooks)[i] = sync.OnceFunc(hook)
+		(*hooks)[i] = replace(hook)
 	}
 }
 

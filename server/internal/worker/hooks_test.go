@@ -8,11 +8,11 @@ import (
 	"testing"
 )
 
-// This fails when a new Go has renamed the fields that makeHooksRunOnce needs.
+// This fails when a new Go has renamed the fields that MakeHooksRunOnce needs.
 func TestHooksRunOnce(t *testing.T) {
 	server, runs := new(http.Server), 0
 	server.RegisterOnShutdown(func() { runs++ })
-	makeHooksRunOnce(server)
+	MakeHooksRunOnce(server)
 	hooks := privateField[[]func()](server, "onShutdown")
 	if hooks == nil || privateField[sync.Mutex](server, "mu") == nil {
 		t.Fatal("http.Server has changed")

@@ -104,6 +104,14 @@ func dropAnchor(server *http.Server) (*anchor, error) {
 
 func (a *anchor) lift() { a.lifted.fire() }
 
+// shutDown calls the server's Shutdown, unless the program has, and waits until it has begun.
+func shutDown(server *http.Server, a *anchor) {
+	if MakeHooksRunOnce(server); !a.stopping.fired() {
+		go func() { _ = server.Shutdown(context.Background()) }() // cannot fail with this context
+	}
+	<-a.stopping.done
+}
+
 type anchorAddr struct{}
 
 func (anchorAddr) Network() string { return "weft" }

@@ -9,6 +9,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/guard"
 	"github.com/weft/weft/shm"
 )
 
@@ -73,9 +75,12 @@ type worker struct {
 type Program interface {
 	// Start returns when the program is ready, and adds to its Hello. ctx ends if the
 	// worker is to stop instead. After a failure, no other method is called.
-	Start(ctx context.Context, hello *control.Message) error
+	// requests is what the context of each request derives from.
+	Start(ctx, requests context.Context, hello *control.Message) error
 	// Enter says that the worker is in service. It never follows Drain, and must not wait.
 	Enter()
+	// Failed has the reason if the program cannot go on. The worker then drains.
+	Failed() <-chan error
 	// Drain ends the program's own work while the requests finish. It returns when ctx ends, at the latest.
 	Drain(ctx context.Context)
 	// Stop comes last, when the requests have finished and Drain has returned.
@@ -114,8 +119,14 @@ func Serve(server *http.Server, functions *client.Functions, ownServer bool, pro
 		return fmt.Errorf("weft: joining the controller: %w", err)
 	}
 	go w.beat()
-	w.awaitStop(anchor, terminated, ownServer)
-	return http.ErrServerClosed
+	programKnows, failure := w.awaitReason(anchor, terminated)
+	leaving := control.Message{Kind: control.Leaving}
+	if failure != nil {
+		leaving.Reason = guard.Summary(failure)
+	}
+	_ = w.channel.Send(leaving) // receive notices a controller that is gone
+	w.drain(anchor, terminated, ownServer, programKnows)
+	return cmp.Or(failure, http.ErrServerClosed)
 }
 
 // start returns http.ErrServerClosed if the worker was told to stop meanwhile.
@@ -123,7 +134,7 @@ func (w *worker) start(hello *control.Message, a *anchor, terminated <-chan os.S
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	started := make(chan error, 1)
-	go func() { started <- w.program.Start(ctx, hello) }()
+	go func() { started <- w.program.Start(ctx, w.base, hello) }()
 	select {
 	case err := <-started:
 		return err
