@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -39,7 +40,10 @@ func (s *Store) Read(ctx context.Context, work func(*Tx) error) error {
 	if err != nil {
 		return s.readError(err)
 	}
-	defer snapshot.Rollback() //nolint:errcheck // it has changed nothing
+	defer func() {
+		defer time.AfterFunc(maxWait, giveUp).Stop()
+		_ = snapshot.Rollback() // it has changed nothing
+	}()
 	return work(&Tx{store: s, ctx: ctx, reader: snapshot})
 }
 
