@@ -18,7 +18,7 @@ const (
 	ListApps     = "weft.apps"     // nothing, to a list of AppStatus
 	ListReleases = "weft.releases" // an application's name, to a list of ReleaseStatus
 	ListSettings = "weft.settings" // nothing, to the stored config.Settings
-	ListValues   = "weft.values"   // a config.Scope with an instance, to that instance's answer to Explain
+	ListValues   = "weft.values"   // a config.Scope, to a list of InstanceValues
 )
 
 // Kind is what a Request asks for.
@@ -120,6 +120,13 @@ type Upload struct {
 	App    string `json:"app"`
 	Digest Digest `json:"digest"`
 	Size   int64  `json:"size"`
+}
+
+// InstanceValues is one instance's answer to Explain.
+type InstanceValues struct {
+	Instance string           `json:"instance"`
+	Values   []config.Setting `json:"values"`
+	Error    string           `json:"error,omitzero"`
 }
 
 // AppStatus is a row of "weft apps".

@@ -19,6 +19,7 @@ import (
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/deploy"
 	"github.com/weft/weft/shm"
 )
 
@@ -27,6 +28,7 @@ type Settings struct {
 	Dir     string
 	System  string
 	Central config.Central
+	Deploy  config.Deploy
 }
 
 // Run serves until the controller or a signal says to stop. extend adds functions to central services.
@@ -72,13 +74,21 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 		return err
 	}
 	log, c := slog.New(slog.NewTextHandler(os.Stderr, nil)), settings.Central
+	var deploys *deploy.Service
+	var deployErr error
 	services, err := central.Open(central.Options{
 		Dir: settings.Dir, System: settings.System, Listen: c.Address, CertFile: c.Certificate, KeyFile: c.Key, AlwaysTLS: c.AlwaysTLS,
 		Database: c.Database, Limits: c.Limits(), MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
-		Extend: func(services *central.Server) { extend(services, settings.Dir) },
+		Extend: func(services *central.Server) {
+			extend(services, settings.Dir)
+			deploys, deployErr = deploy.Open(services, deploy.Options{Dir: settings.Dir, Policy: settings.Deploy, Logger: log})
+		},
 	})
 	if err != nil {
 		return err
+	} else if deployErr != nil {
+		services.Close()
+		return deployErr
 	}
 	api := adminapi.Serve(services, listener, adminapi.Options{MaxConnections: c.MaxConnections, Logger: log})
 	_ = channel.Send(control.Message{Kind: control.Accepting}) // a controller that is gone asks to stop
@@ -87,5 +97,6 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 	case <-services.Done():
 	}
 	api.Close()
+	deploys.Close()
 	return services.Close()
 }

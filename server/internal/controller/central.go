@@ -85,7 +85,7 @@ func checkCertificate(settings config.Central) error {
 }
 
 func (c *controller) startCentral(p *child) {
-	settings := centralhost.Settings{Dir: c.config.Dir, System: c.system, Central: c.config.Central}
+	settings := centralhost.Settings{Dir: c.config.Dir, System: c.system, Central: c.config.Central, Deploy: c.config.Deploy}
 	settings.Central.Address = c.centralPorts.locks.withPort(settings.Central.Address)
 	encoded, _ := json.Marshal(settings) // plain data
 	c.sendStart(p, encoded, c.centralPorts.admin.fd)

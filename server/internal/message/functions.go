@@ -12,7 +12,7 @@ import (
 	"github.com/weft/weft/protocol"
 )
 
-// Serve adds a function of central services, for tokens that have one of the scopes.
+// Serve adds a function of central services, for tokens that have one of the scopes, or for all if none is given.
 // A *protocol.CallError that it returns reaches the caller as it is. It panics if the name is taken.
 func (s *Server) Serve(name string, function client.Function, anyOf ...protocol.TokenScope) {
 	s.with(func(*hub) {
@@ -30,6 +30,21 @@ func (s *Server) Serve(name string, function client.Function, anyOf ...protocol.
 // failureKey leads to where a function's own CallError is kept, which client.Functions reduces to text.
 type failureKey struct{}
 
+type scopesKey struct{}
+
+// ScopesOf returns those of the token that has called a function of central services.
+func ScopesOf(ctx context.Context) protocol.TokenScopes {
+	scopes, _ := ctx.Value(scopesKey{}).(protocol.TokenScopes)
+	return scopes
+}
+
+func (p *Peer) mayCallAny(scopes []protocol.TokenScope) *protocol.CallError {
+	if len(scopes) == 0 {
+		return nil
+	}
+	return p.mayCall(scopes...)
+}
+
 // callCentral runs a function on a goroutine of its own. It needs the mutex.
 func (c *connection) callCentral(f *protocol.MessageFrame) {
 	s, stream := c.server, f.Stream
@@ -38,7 +53,7 @@ func (c *connection) callCentral(f *protocol.MessageFrame) {
 		refusal = s.hub.unknown("function of central services called", f.Name, slices.Values(s.functions.Names()))
 	} else if len(c.calls) >= protocol.MaxAsks || c.calls[stream] != nil {
 		refusal = errTooManyAsks()
-	} else if refusal = c.session.mayCall(anyOf...); refusal == nil && len(f.Body) > copyBelow {
+	} else if refusal = c.session.mayCallAny(anyOf); refusal == nil && len(f.Body) > copyBelow {
 		refusal = s.hub.checkFull() // a logon gets through however full the server is
 	}
 	if refusal != nil {
@@ -47,7 +62,7 @@ func (c *connection) callCentral(f *protocol.MessageFrame) {
 	}
 	var own *protocol.CallError
 	ctx := client.WithCaller(context.WithValue(c.life, failureKey{}, &own), client.Caller{Token: c.session.Token, Tenant: f.Tenant, User: f.User})
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, scopesKey{}, c.session.Scopes))
 	c.calls[stream] = cancel
 	name, timeout, input := f.Name, f.Timeout, bytes.Clone(f.Body)
 	s.hub.held += len(input)

@@ -141,9 +141,9 @@ func (c Client) Settings(ctx context.Context) ([]config.Setting, error) {
 }
 
 // Values lists the values in force on an instance, its own or an application's, masked as by Settings.
-// If the scope names no instance, the first that runs the application answers.
-func (c Client) Values(ctx context.Context, scope config.Scope) ([]config.Setting, error) {
-	return call[[]config.Setting](ctx, c, catalog.ListValues, scope)
+// If the scope names no instance, all that are up answer.
+func (c Client) Values(ctx context.Context, scope config.Scope) ([]catalog.InstanceValues, error) {
+	return call[[]catalog.InstanceValues](ctx, c, catalog.ListValues, scope)
 }
 
 func call[Out, In any](ctx context.Context, c Client, function string, in In) (Out, error) {
