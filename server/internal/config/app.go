@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 const (
@@ -87,6 +88,7 @@ func (a *App) check() error {
 		checkTables("app.listeners", a.Listeners, maxListeners, checkOwnListener),
 		checkTables("app.data_sources", a.DataSources, maxEntries, DataSource.check),
 		checkTables("app.queues", a.Queues, maxEntries, Queue.check),
+		schedule.CheckAll(a.Name, Declarations(a.Queues)),
 		checkTables("app.daemons", a.Daemons, maxEntries, Daemon.check),
 	)
 }

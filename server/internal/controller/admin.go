@@ -76,6 +76,7 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 		}
 		return relay[struct{}](ctx, c, functionCommand, command)
 	})
+	route(mux, pathOversee, c.overseeFromHere)
 	route(mux, pathCallPort, func(context.Context, struct{}) (address string, _ error) {
 		c.reading(func() { address = c.localCallPort() })
 		return address, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/directory"
+	"github.com/weft/weft/server/internal/schedule"
 )
 
 // application is one of those in the plan.
@@ -19,7 +20,8 @@ type application struct {
 	refused *target // the latest that failed
 
 	announced bool
-	functions []string // of its newest workers, also while none runs
+	functions []string               // of its newest workers, also while none runs
+	queues    []schedule.Declaration // likewise
 	recycler  recycler
 }
 
@@ -83,7 +85,7 @@ func (c *controller) directoryEntries() (entries []directory.Application) {
 func (c *controller) announce(p *child) {
 	a := p.unit.app
 	if !p.unit.canary {
-		a.functions = p.hello.Functions
+		a.functions, a.queues = p.hello.Functions, p.hello.Queues
 	}
 	if a.announced {
 		return

@@ -89,7 +89,7 @@ func (c *controller) reconcile(app string) (expected []expectation) {
 			if c.commit(a, t, c.unitsFor(a, t)); awaited {
 				expected = append(expected, c.expectServing(a))
 			}
-		case t.equal(a.target):
+		case t.equal(a.target) && t.samePaths(a.target):
 			c.abandon(a, errSuperseded)
 			if a.refused = nil; app == a.name {
 				expected = append(expected, c.expectServing(a))
@@ -98,7 +98,7 @@ func (c *controller) reconcile(app string) (expected []expectation) {
 			// Its rollback is on the way.
 		default:
 			if ch := c.changeTo(a, t); awaited {
-				expected = append(expected, c.expectChange(a, ch))
+				expected = append(expected, c.expectChange(a, ch), c.expectSlots(a))
 			}
 		}
 	}

@@ -46,7 +46,10 @@ func (c *controller) changeTo(a *application, t target) *change {
 			u.onTrial, u.held, ch.fresh = true, true, append(ch.fresh, u)
 		}
 	}
-	if a.change = ch; len(ch.fresh) == 0 {
+	a.change = ch
+	if err := c.checkQueues(a, t); err != nil {
+		c.refuse(a, err)
+	} else if len(ch.fresh) == 0 {
 		c.advance(a)
 	} else if err := checkOpenFiles(c.wantedWorkers()+max(len(ch.units)-len(a.units), 0), c.front.HTTP.Loops); err != nil {
 		c.refuse(a, err)

@@ -52,8 +52,9 @@ type child struct {
 	deadline  *time.Timer // for starting, draining or writing stacks
 
 	hello         *control.Message // of a worker, once it has said that
-	greeted       bool             // a worker has had its Start
-	tokenName     string           // of a worker's credential
+	sizing        slotSizing
+	greeted       bool   // a worker has had its Start
+	tokenName     string // of a worker's credential
 	load          uint32
 	front         *icm.Settings // of an ICM
 	samplesWithin int           // measurements that found a worker within its memory limit

@@ -29,6 +29,8 @@ type System interface {
 	Instances(ctx context.Context) ([]InstanceStatus, error)
 	// Command returns when the instance has carried the command out.
 	Command(ctx context.Context, command Command) error
+	// Oversee lists or controls queues and requests. An instance that fails has an answer that says so.
+	Oversee(ctx context.Context, o Oversight) ([]Overseen, error)
 }
 
 // Remote is a System that is reached through central services.

@@ -62,6 +62,7 @@ func (c *controller) pushed(name string, data []byte) {
 func (c *controller) direct() {
 	list := directory.Directory{System: c.system, Instance: c.instance, Drained: c.saved.drained, Vacant: c.vacant, Keys: c.access.callKeys()}
 	list.Behind, list.Applications, list.Workers = c.behind, c.directoryEntries(), c.wantedWorkers()
+	list.Holds = c.saved.holds
 	for _, peer := range c.peers {
 		list.Others = append(list.Others, entryFor(peer))
 	}

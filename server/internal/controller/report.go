@@ -161,7 +161,8 @@ func (c *controller) sampleLoads() {
 			all += room
 		}
 	}
-	c.load = nextLoad(c.load, c.countICMs(counters.Active, counters.Queued), cmp.Or(all, fullWorker))
+	c.load = max(nextLoad(c.load, c.countICMs(counters.Active, counters.Queued), cmp.Or(all, fullWorker)),
+		nextLoad(c.load, c.countICMs(counters.QueueLoad), protocol.FullLoad))
 }
 
 // nextLoad moves halfway to the share of room that is in use, and arrives there if that stays the same.

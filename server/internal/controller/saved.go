@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/statedir"
 )
 
@@ -21,6 +22,7 @@ type saved struct {
 	// id tells a restarted instance from another that has the same name.
 	id      string
 	drained bool
+	holds   map[string]admission.Hold // by queue; replaced, never changed
 }
 
 func loadSaved(dir string) (s saved, err error) {
@@ -30,6 +32,9 @@ func loadSaved(dir string) (s saved, err error) {
 		s.id = string(id)
 	} else if err := os.WriteFile(path, []byte(s.id), 0o600); err != nil {
 		return s, fmt.Errorf("cannot use the state directory: %w", err)
+	}
+	if s.holds, err = loadHolds(dir); err != nil {
+		return s, err
 	}
 	_, err = os.Stat(filepath.Join(dir, drainedFile))
 	if s.drained = err == nil; errors.Is(err, fs.ErrNotExist) {

@@ -24,6 +24,7 @@ const (
 type acceptor struct {
 	loop      *loop
 	listeners []*listener
+	files     uint64 // that the process may open
 	limit     int64
 	next      int
 	paused    bool
@@ -53,9 +54,8 @@ func newAcceptor(l *loop, fds []int, workers int) (*acceptor, error) {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return nil, err
 	}
-	// Connections must leave descriptors for the links of every worker and its successors.
-	reserve := min(files.Cur/2, uint64(256+3*control.LinkFiles*settings.Loops*workers))
-	a := &acceptor{loop: l, limit: int64(min(uint64(settings.MaxConnections), files.Cur-reserve))}
+	a := &acceptor{loop: l, files: files.Cur}
+	a.reserveFor(workers)
 	for i, fd := range fds {
 		ln := &listener{Listener: config.Listener{Address: l.icm.functions.Address}, acceptor: a, fd: fd, forCalls: i >= len(settings.Listeners)}
 		if !ln.forCalls {
@@ -69,6 +69,13 @@ func newAcceptor(l *loop, fds []int, workers int) (*acceptor, error) {
 		a.listeners = append(a.listeners, ln)
 	}
 	return a, nil
+}
+
+// reserveFor has connections leave descriptors for the links of every worker and its successors.
+func (a *acceptor) reserveFor(workers int) {
+	settings := a.loop.icm.settings
+	reserve := min(a.files/2, uint64(256+3*control.LinkFiles*settings.Loops*workers))
+	a.limit = int64(min(uint64(settings.MaxConnections), a.files-reserve))
 }
 
 func (a *acceptor) start() {

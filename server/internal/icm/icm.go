@@ -139,6 +139,7 @@ func (m *icm) obey(ended chan<- error) error {
 				return err
 			}
 			m.system.Store(next)
+			m.loops[0].post(func() { m.loops[0].acceptor.reserveFor(next.Workers) })
 			m.direct(next.Directory)
 			m.tellCallers()
 			m.tell(control.Message{Kind: control.Directed, Version: message.Version})

@@ -146,7 +146,6 @@ func (b *builder) noteVacancy(app Application, past *history, members []*member)
 // enrol brings a worker's offers, and their queues, up to date. A stand-in has no offers.
 func (b *builder) enrol(app Application, w *worker) *member {
 	m := &member{worker: w, queues: Merge(app.Name, w.Queues, app.Queues), byFunction: map[string]assignment{}}
-	m.queues = slices.DeleteFunc(m.queues, func(d Declaration) bool { return d.Name != app.Name && len(d.Routes)+len(d.Functions) == 0 })
 	for i := range m.queues {
 		d := &m.queues[i]
 		q := b.declare(app.Name, d)

@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -178,12 +177,13 @@ func (d Declaration) work() (work []string) {
 }
 
 // Merge returns an application's queues: those in its code with the configuration laid over them, and its own.
-// Those whose routes and functions count most come last.
+// Those whose routes and functions count most come last. Settings alone, with no work, make no queue.
 func Merge(app string, code, configured []Declaration) []Declaration {
 	merged := []Declaration{{Name: app}}
-	for _, d := range slices.Concat(code, configured) {
+	for n, d := range slices.Concat(code, configured) {
 		d.Name = cmp.Or(d.Name, app)
 		switch i := slices.IndexFunc(merged, func(other Declaration) bool { return other.Name == d.Name }); {
+		case i < 0 && n >= len(code) && len(d.Routes)+len(d.Functions) == 0:
 		case i < 0:
 			merged = append(merged, d)
 		case d.Routes == nil && d.Functions == nil:
@@ -196,15 +196,12 @@ func Merge(app string, code, configured []Declaration) []Declaration {
 	return merged
 }
 
-// ErrTwoMeanings is the refusal of a queue whose name another application uses for other work.
-var ErrTwoMeanings = errors.New("applications share a queue only if they put the same functions in it; rename one")
-
 // CheckShared compares what Merge returned for two applications.
 func CheckShared(app string, queues []Declaration, otherApp string, others []Declaration) error {
 	for _, d := range queues {
 		for _, other := range others {
 			if d.Name == other.Name && !sameMeaning(d, other) {
-				return fmt.Errorf("the queue %s means one thing in %s and another in %s: %w", d.Name, otherApp, app, ErrTwoMeanings)
+				return fmt.Errorf("the queue %s means one thing in %s and another in %s; rename one, or give both the same functions", d.Name, otherApp, app)
 			}
 		}
 	}

@@ -102,12 +102,15 @@ func (s *Scheduler) Add(w Worker) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, other := range s.history {
-		if name == w.App || other.last == nil {
-			continue
-		}
-		if err := CheckShared(w.App, Merge(w.App, w.Queues, nil), name, Merge(name, other.last.Queues, nil)); err != nil {
-			return err
+	var configured []Declaration
+	if i := slices.IndexFunc(s.apps, func(app Application) bool { return app.Name == w.App }); i >= 0 {
+		configured = s.apps[i].Queues
+	}
+	for _, other := range s.apps {
+		if past := s.history[other.Name]; other.Name != w.App && past != nil && past.last != nil {
+			if err := CheckShared(w.App, Merge(w.App, w.Queues, configured), other.Name, Merge(other.Name, past.last.Queues, other.Queues)); err != nil {
+				return err
+			}
 		}
 	}
 	s.workers = append(s.workers, &worker{Worker: w, offers: map[string]*admission.Offer{}})
