@@ -28,13 +28,14 @@ type (
 	Binary = executable.File
 )
 
-// The kinds of a Rollout that need no more than an application's name.
+// The kinds of a Rollout that need no binary.
 const (
-	Rollback = catalog.Rollback
-	Promote  = catalog.Promote
-	StartApp = catalog.Start
-	StopApp  = catalog.Stop
-	Undeploy = catalog.Undeploy
+	Rollback  = catalog.Rollback
+	Promote   = catalog.Promote
+	StartApp  = catalog.Start
+	StopApp   = catalog.Stop
+	Undeploy  = catalog.Undeploy
+	Configure = catalog.Configure
 )
 
 // OpenBinary opens an application's program, or says why the file is none.

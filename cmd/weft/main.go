@@ -23,7 +23,7 @@ func main() {
 	root.AddCommand(upCommand(), centralCommand(), psCommand(), stopCommand(), restartCommand(), lockCommand(), locksCommand(), callCommand(), pingCommand(),
 		childCommand(server.ICMCommand, server.RunICM), childCommand(server.CentralCommand, server.RunCentral))
 	root.AddCommand(tokenCommand(), auditCommand(), backupCommand(), restoreCommand())
-	root.AddCommand(servicesCommand(), serviceCommand())
+	root.AddCommand(servicesCommand(), serviceCommand(), configCommand(), scaleCommand())
 	root.AddCommand(sendCommand(), listenCommand(), groupCommand(), groupsCommand())
 	root.AddCommand(instanceCommand(), instancesCommand(), drainCommand(), resumeCommand())
 	root.AddCommand(childCommand(server.OfflineDeploymentCommand, server.RunOfflineDeployment), childCommand(server.BootstrapCommand, server.RunBootstrap))

@@ -14,7 +14,8 @@ import (
 // supervision are the keys of a local [app] that apply to every process of the instance, whichever application it names.
 var supervision = []string{"app.start_timeout", "app.hang_timeout", "app.stream_grace", "app.shutdown_timeout"}
 
-func (s Setting) under(tables ...string) bool {
+// Under reports whether the setting is one of these keys, or in one of these tables.
+func (s Setting) Under(tables ...string) bool {
 	return slices.ContainsFunc(tables, func(table string) bool { return s.Key == table || strings.HasPrefix(s.Key, table+".") })
 }
 
@@ -34,7 +35,7 @@ func (c *Config) recordIf(source Source, stated func(toml.Key) bool) {
 // Given returns what the file and flags say of the application, apart from what makes its release.
 func (c Config) Given() (given []Setting) {
 	for _, s := range c.Local {
-		if s.under("app") && !s.under("app.name", "app.binary", "app.args", "app.env") {
+		if s.Under("app") && !s.Under("app.name", "app.binary", "app.args", "app.env") {
 			given = slices.DeleteFunc(given, func(earlier Setting) bool { return earlier.Key == s.Key })
 			given = append(given, Setting{Scope: Scope{App: c.App.Name}, Key: s.Key, Value: s.Value, Source: FromGiven})
 		}
@@ -63,12 +64,12 @@ func (s Scope) Covers(app, instance string) bool {
 func (c Config) layers(app string, stored []Setting) []Setting {
 	layers := slices.DeleteFunc(slices.Clone(c.Local), func(s Setting) bool {
 		switch {
-		case app == "" || !s.under("app") || s.under(supervision...):
+		case app == "" || !s.Under("app") || s.Under(supervision...):
 			return false
-		case s.under("app.name", "app.binary") || c.App.Name != "" && c.App.Name != app:
+		case s.Under("app.name", "app.binary") || c.App.Name != "" && c.App.Name != app:
 			return true
 		}
-		return c.App.Binary != "" && s.under("app.args", "app.env") // those went into a release, which a deploy replaces
+		return c.App.Binary != "" && s.Under("app.args", "app.env") // those went into a release, which a deploy replaces
 	})
 	for _, s := range stored {
 		if s.Covers(app, c.Instance.Name) {
@@ -91,7 +92,7 @@ func (c Config) ForApp(name string, args []string, env map[string]string, stored
 	resolved := Config{App: defaultApp()}
 	resolved.App.Name, resolved.App.Args, resolved.App.Env = name, slices.Clone(args), maps.Clone(env)
 	for _, s := range c.layers(name, stored) {
-		if !s.under("app") {
+		if !s.Under("app") {
 			continue
 		}
 		if err := resolved.apply(s); err != nil {
@@ -104,7 +105,7 @@ func (c Config) ForApp(name string, args []string, env map[string]string, stored
 // ForInstance returns c with the stored settings that are not one application's. Of App, only the timeouts change.
 func (c Config) ForInstance(stored []Setting) (Config, error) {
 	for _, s := range c.layers("", stored) {
-		if s.Source == FromDatabase && (!s.under("app") || s.under(supervision...)) {
+		if s.Source == FromDatabase && (!s.Under("app") || s.Under(supervision...)) {
 			if err := c.apply(s); err != nil {
 				return c, err
 			}
@@ -131,7 +132,7 @@ func (c Config) Explain(name string, args []string, env map[string]string, store
 	eachValue(nil, reflect.ValueOf(resolved), func(key toml.Key, value reflect.Value) {
 		s := origins[JoinKey(key...)]
 		s.Key, s.Value, s.Source = JoinKey(key...), encode(value), cmp.Or(s.Source, FromDefault)
-		if s.under("app") == (name != "") && !s.under("app.name", "app.binary") {
+		if s.Under("app") == (name != "") && !s.Under("app.name", "app.binary") {
 			values = append(values, s.Masked())
 		}
 	})
@@ -143,7 +144,7 @@ func (c Config) Overridden(apps []string, stored []Setting) (overridden []Settin
 	for _, app := range append([]string{""}, apps...) {
 		local := map[string]Setting{}
 		for _, s := range c.layers(app, stored) {
-			if s.Source != FromDatabase && s.Source != FromGiven && s.under("app") == (app != "") {
+			if s.Source != FromDatabase && s.Source != FromGiven && s.Under("app") == (app != "") {
 				local[s.Key] = s
 			} else if lost, found := local[s.Key]; found && lost.Value != s.Value {
 				lost.App = app

@@ -2,7 +2,10 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 )
 
 // Source is where a value comes from.
@@ -49,8 +52,16 @@ func (s Setting) Origin() string {
 
 // Masked returns the setting without its value, if that may hold a password.
 func (s Setting) Masked() Setting {
-	if secret := s.Key == "central.database" || s.under("app.data_sources") && strings.HasSuffix(s.Key, ".dsn"); secret && s.Value != "''" {
+	if secret := s.Key == "central.database" || s.Under("app.data_sources") && strings.HasSuffix(s.Key, ".dsn"); secret && s.Value != "''" {
 		s.Value = "'(hidden)'"
 	}
 	return s
+}
+
+// JSON returns the value in JSON.
+func (s Setting) JSON() json.RawMessage {
+	var alone document
+	_ = toml.Unmarshal([]byte("v = "+s.Value), &alone) // null then
+	encoded, _ := json.Marshal(alone["v"])
+	return encoded
 }

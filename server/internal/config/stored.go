@@ -102,17 +102,17 @@ func (s Setting) canonicalValue() (canonical string, err error) {
 // checkPlace refuses a key that the database cannot hold, or not for this scope.
 func (s Setting) checkPlace(value reflect.Type) error {
 	switch {
-	case s.under("app.name", "app.binary"):
+	case s.Under("app.name", "app.binary"):
 		return fmt.Errorf("%s cannot be set; deploy a binary with weft deploy --name", s.Key)
-	case !s.under("app", "http", "deploy", "functions") || s.under("http.listeners", "http.loops", "functions.address", "deploy.drop_dir"):
+	case !s.Under("app", "http", "deploy", "functions") || s.Under("http.listeners", "http.loops", "functions.address", "deploy.drop_dir"):
 		return fmt.Errorf("%s is needed before the database can be reached; set it in %s on that host, and restart", s.Key, DefaultFile)
 	case isTable(value):
 		return fmt.Errorf("%s is a table; set one of its keys, as in %[1]s.%s", s.Key, anyName)
-	case s.App != "" && !s.under("app"):
+	case s.App != "" && !s.Under("app"):
 		return fmt.Errorf("%s is not one application's; leave out --app", s.Key)
-	case s.App == "" && s.under("app.routes", "app.instances", "app.args", "app.daemons", "app.listeners"):
+	case s.App == "" && s.Under("app.routes", "app.instances", "app.args", "app.daemons", "app.listeners"):
 		return fmt.Errorf("%s differs for each application; name one with --app", s.Key)
-	case s.Instance != "" && s.under("deploy", "app.instances", "app.daemons"):
+	case s.Instance != "" && s.Under("deploy", "app.instances", "app.daemons"):
 		return fmt.Errorf("%s is the same on all instances; leave out --instance", s.Key)
 	}
 	return nil
