@@ -21,9 +21,11 @@ type Options struct {
 	// Config is weft.toml. Unless it has listeners or [functions], those get free ports.
 	// Central services get free ports unless it gives their addresses.
 	Config string
-	Plain  bool     // build without the race detector
-	Prefix string   // a shell command that runs first, such as "ulimit -n 200"
-	Flags  []string // for weft
+	// Deployed makes it a "weft up" although App is empty. Args then follow the flags.
+	Deployed bool
+	Plain    bool     // build without the race detector
+	Prefix   string   // a shell command that runs first, such as "ulimit -n 200"
+	Flags    []string // for weft
 	// Join makes it a "weft instance" that joins the central services at this address, with Token.
 	Join, Token   string
 	Home          string // that of an earlier system, to start on its state
@@ -86,7 +88,7 @@ func Launch(tb testing.TB, options Options) *System {
 	command := append([]string{"central"}, options.Flags...)
 	if options.Join != "" {
 		command = slices.Concat([]string{"instance", "--central", options.Join}, options.Flags)
-	} else if options.App != "" {
+	} else if options.App != "" || options.Deployed {
 		command = slices.Concat([]string{"up"}, options.Flags)
 	}
 	if options.App != "" {
