@@ -98,7 +98,7 @@ func (l *DaemonLink) run(ctx context.Context, silence time.Duration, serve func(
 	defer cancel()
 	running.Go(func() {
 		defer cancel()
-		l.pipe.Run(l.stream)
+		_ = l.pipe.Run(l.stream) // the reader fails too
 	})
 	running.Go(func() {
 		l.probe(ctx, silence)

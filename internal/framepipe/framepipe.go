@@ -62,20 +62,21 @@ func (p *Pipe) Close() {
 }
 
 // Run writes until the pipe is closed or a write fails.
-func (p *Pipe) Run(to io.Writer) {
+func (p *Pipe) Run(to io.Writer) error {
 	defer p.Close()
 	var frames []byte
-	for range p.wake {
+	for {
+		<-p.wake
 		runtime.Gosched() // the other senders that can run share this write
 		p.mutex.Lock()
 		closed := p.closed
 		frames, p.out = p.out, frames[:0]
 		p.mutex.Unlock()
 		if closed {
-			return
+			return nil
 		}
 		if _, err := to.Write(frames); err != nil {
-			return
+			return err
 		}
 		if cap(frames) > largestKept {
 			frames = nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/authority"
+	"github.com/weft/weft/server/internal/daemon"
 	"github.com/weft/weft/server/internal/enqueue"
 	"github.com/weft/weft/server/internal/journal"
 	"github.com/weft/weft/server/internal/message"
@@ -49,6 +50,7 @@ type Options struct {
 
 	Limits         enqueue.Limits
 	MessageLimits  message.Limits
+	DaemonLimits   daemon.Limits
 	MaxConnections int
 	Logger         *slog.Logger
 
@@ -70,6 +72,7 @@ type Server struct {
 	database   *store.Store
 	audits     auditQueue
 	messages   *message.Server
+	daemons    *daemon.Service
 	authority  *authority.Authority
 	waits      sync.Map // of *guardedWait
 	refusals   refusalLog
@@ -120,7 +123,7 @@ func Open(options Options) (*Server, error) {
 		s.listeners = append(s.listeners, options.Listener)
 	}
 	// Listening comes before recovery, so that a port in use changes nothing.
-	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openMessages, s.serveTokens, s.serveAuditLog, s.serveBackups} {
+	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openDaemons, s.openMessages, s.serveTokens, s.serveAuditLog, s.serveBackups} {
 		if err := step(); err != nil {
 			s.Close()
 			return nil, err
@@ -135,6 +138,7 @@ func Open(options Options) (*Server, error) {
 	s.running.Go(s.keepTime)
 	s.running.Go(s.keepJournal)
 	s.running.Go(s.keepTidy)
+	s.running.Go(func() { s.daemons.Run(s.life) })
 	s.running.Go(s.keepAuditLog)
 	context.AfterFunc(s.life, s.hangUp)
 	return s, nil

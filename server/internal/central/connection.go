@@ -105,6 +105,9 @@ func (c *connection) readRequests(reader *protocol.Reader) error {
 			if wanted, ok := errors.AsType[messagesWanted](malformed); ok {
 				return c.serveMessages(wanted.lease)
 			}
+			if wanted, ok := errors.AsType[*daemonsWanted](malformed); ok {
+				return c.serveDaemons(wanted.DaemonOpening)
+			}
 			return protocol.Errorf(protocol.CodeInvalid, "malformed frame: %v", malformed)
 		}
 		if c.server.turnstile.pass(c.batch.Now); reader.HasFrame() {

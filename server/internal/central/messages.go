@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
+	"github.com/weft/weft/server/internal/enqueue"
 	"github.com/weft/weft/server/internal/message"
 )
 
@@ -19,6 +20,7 @@ const DefaultSystem = "WFT"
 func (s *Server) openMessages() (err error) {
 	s.messages, err = message.Open(s.life, message.Options{
 		System: cmp.Or(s.options.System, DefaultSystem), Storage: s.database, Limits: s.options.MessageLimits, Logger: s.log, Audit: s.Audit,
+		Overhear: s.daemons.Overhear,
 		Lives: func(id protocol.LeaseID) bool {
 			_, err := s.table.Lookup(id)
 			return err == nil
@@ -48,6 +50,9 @@ func (messagesWanted) Error() string { return "the connection is for messages" }
 
 // otherService looks at a frame that is no lock request.
 func (c *connection) otherService(frame protocol.Frame, malformed error) error {
+	if wanted := new(daemonsWanted); frame.Type == protocol.TypeOpenDaemons && wanted.Decode(frame.Payload) == nil && c.lease == nil {
+		return wanted
+	}
 	var opening protocol.MessageFrame
 	if frame.Type != protocol.TypeOpenMessages || opening.Decode(frame) != nil {
 		return malformed
@@ -58,18 +63,27 @@ func (c *connection) otherService(frame protocol.Frame, malformed error) error {
 	return messagesWanted{opening.Lease}
 }
 
-func (c *connection) serveMessages(id protocol.LeaseID) error {
+// leaveLocks readies the connection for another service, under a lease of the same token.
+func (c *connection) leaveLocks(id protocol.LeaseID) (*enqueue.Lease, error) {
 	lease, err := c.server.table.Lookup(id)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	grant := c.grant() // if its scopes change, the connection is closed
-	if lease.Detached || lease.Credential != grant.Name {
-		return protocol.Errorf(protocol.CodeForbidden, "the lease was not opened on a connection with this token")
+	if lease.Detached || lease.Credential != c.grant().Name {
+		return nil, protocol.Errorf(protocol.CodeForbidden, "the lease was not opened on a connection with this token")
 	}
 	if _, secured := c.stream.(*tls.Conn); !secured {
 		c.stream = c.socket // which can write many buffers in one call
 	}
+	return lease, nil
+}
+
+func (c *connection) serveMessages(id protocol.LeaseID) error {
+	lease, err := c.leaveLocks(id)
+	if err != nil {
+		return err
+	}
+	grant := c.grant() // if its scopes change, the connection is closed
 	issuer := issuerOf(grant.Name)
 	peer := message.Peer{Lease: id, Who: lease.Who(), Token: grant.Identity(), Issuer: issuer, Scopes: grant.Scopes, Worker: issuer != grant.Name}
 	return c.server.messages.ServeConnection(c.socket, c.stream, peer)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/central"
+	"github.com/weft/weft/server/internal/daemon/dispatch"
 	"github.com/weft/weft/server/internal/enqueue"
 )
 
@@ -32,13 +33,18 @@ type Central struct {
 	MaxLeases        int      `toml:"max_leases"`
 	MaxTTL           Duration `toml:"max_ttl"`
 	MaxConnections   int      `toml:"max_connections"`
+
+	MaxDaemons      int  `toml:"max_daemons"`
+	MaxMailbox      int  `toml:"max_mailbox"`
+	MaxDaemonMemory Size `toml:"max_daemon_memory"`
 }
 
 func defaultCentral() Central {
-	limits := enqueue.DefaultLimits()
+	limits, daemons := enqueue.DefaultLimits(), dispatch.DefaultLimits()
 	return Central{
 		MaxLocks: limits.Locks, MaxLocksPerLease: limits.LocksPerLease, MaxWaiters: limits.Waiters,
 		MaxLeases: limits.Leases, MaxTTL: Duration(limits.MaxTTL), MaxConnections: central.DefaultMaxConnections,
+		MaxDaemons: daemons.Daemons, MaxMailbox: daemons.Mailbox, MaxDaemonMemory: Size(daemons.Bytes),
 	}
 }
 
@@ -66,6 +72,9 @@ func (c Central) check() error {
 		// Workers and commands ask for the default lease.
 		within("central.max_ttl", c.MaxTTL, Duration(protocol.DefaultTTL), long),
 		within("central.max_connections", c.MaxConnections, 1, 1<<23),
+		within("central.max_daemons", c.MaxDaemons, 1, 1<<23),
+		within("central.max_mailbox", c.MaxMailbox, 1, 1<<16),
+		within("central.max_daemon_memory", c.MaxDaemonMemory, 4<<20, 1<<40),
 	)
 }
 

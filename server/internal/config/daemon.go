@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/protocol/pcp"
+	"github.com/weft/weft/server/internal/daemon/dispatch"
 )
 
 // The values of Daemon.Per.
@@ -48,4 +49,9 @@ func (d Daemon) check(key string) error {
 		return fmt.Errorf("%s: %w", key, err)
 	}
 	return nil
+}
+
+// DaemonLimits returns the limits of a system's daemons.
+func (c Central) DaemonLimits() dispatch.Limits {
+	return dispatch.Limits{Daemons: c.MaxDaemons, Mailbox: c.MaxMailbox, Bytes: int64(c.MaxDaemonMemory)}
 }

@@ -60,6 +60,8 @@ type effects struct {
 	tickAt func(time.Time)                                  // tick is due
 	save   func()                                           // takeChanges has something
 	note   func(protocol.MemberEventKind, *protocol.Member) // an event, for the log
+
+	overhear func(*protocol.MessageFrame) int // Options.Overhear
 }
 
 type hub struct {

@@ -36,8 +36,11 @@ type Options struct {
 	Lives func(protocol.LeaseID) bool
 	// Issuer returns Peer.Issuer for a lease that lives, or "" if that token has been revoked.
 	Issuer func(protocol.LeaseID) string
-	Limits Limits
-	Logger *slog.Logger
+	// Overhear, if set, sees each batch of messages to a topic, and returns for how many more receivers it
+	// took that. It must not wait, nor keep the frame.
+	Overhear func(*protocol.MessageFrame) int
+	Limits   Limits
+	Logger   *slog.Logger
 	// Audit, if set, records each attempt to change a group.
 	Audit func(ctx context.Context, action, target, detail string, err error)
 }
@@ -72,7 +75,7 @@ func Open(ctx context.Context, options Options) (*Server, error) {
 	s := &Server{options: options, unsaved: make(chan struct{}, 1), scopes: map[string][]protocol.TokenScope{}}
 	s.life, s.stop = context.WithCancel(context.Background())
 	limits := Limits{Backlog: cmp.Or(options.Limits.Backlog, defaultBacklog), Held: cmp.Or(options.Limits.Held, defaultHeld)}
-	s.hub = newHub(limits, effects{tickAt: s.tickAt, save: func() { signal(s.unsaved) }, note: s.note})
+	s.hub = newHub(limits, effects{tickAt: s.tickAt, save: func() { signal(s.unsaved) }, note: s.note, overhear: options.Overhear})
 	s.hub.groups, s.hub.now = groups, time.Now()
 	s.hub.restore(members, options.Lives)
 	for _, m := range s.hub.members {

@@ -205,7 +205,11 @@ func (h *hub) send(s *session, c *chunk) {
 			}
 		}
 	}
+	receivers := len(subs)
+	if f.To.Kind == protocol.ToTopic && h.overhear != nil {
+		receivers += h.overhear(f)
+	}
 	if f.Stream != 0 {
-		s.tell(protocol.TypeAccepted, f.Stream, len(subs))
+		s.tell(protocol.TypeAccepted, f.Stream, receivers)
 	}
 }

@@ -1,4 +1,19 @@
 package store
 
 // daemonTables are the tables of daemons, in migration 2.
-const daemonTables = ``
+// Package daemon/ledger defines their data, which is cut into parts so that no row is large.
+const daemonTables = `
+CREATE TABLE daemon_log (
+	batch BIGINT NOT NULL,
+	part  BIGINT NOT NULL,
+	data  BYTEA NOT NULL,
+	PRIMARY KEY (batch, part)
+);
+CREATE TABLE daemon_images (
+	name  TEXT NOT NULL,
+	part  BIGINT NOT NULL,
+	batch BIGINT NOT NULL,
+	data  BYTEA NOT NULL,
+	PRIMARY KEY (name, part)
+);
+`

@@ -1,0 +1,136 @@
+package daemon
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/server/internal/daemon/ledger"
+	"github.com/weft/weft/server/internal/store"
+)
+
+const (
+	partBytes = 1 << 20
+	// rowsPerStatement spares PostgreSQL round trips.
+	rowsPerStatement = 32
+	// rowsPerRead keeps each statement of a recovery short.
+	rowsPerRead = 256
+)
+
+// database stores the ledger.
+type database struct {
+	store *store.Store
+	fence store.Fence
+}
+
+func (d *database) isEmpty(ctx context.Context) (bool, error) {
+	var rows int
+	err := d.store.Row(ctx, `SELECT count(*) FROM (SELECT 1 FROM daemon_log LIMIT 1) AS first`).Scan(&rows)
+	return err == nil && rows == 0, err
+}
+
+// write may be repeated, as it must when a commit's outcome is unknown.
+func (d *database) write(ctx context.Context, b *ledger.Batch) error {
+	return d.store.Fenced(ctx, d.fence, func(tx *store.Tx) (err error) {
+		exec := func(query string, args ...any) { _, err = tx.Exec(query, args...) } // after a failure, all fail
+		part := 0
+		for data := range slices.Chunk(b.Records, partBytes) {
+			exec(`INSERT INTO daemon_log (batch, part, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, b.Number, part, data)
+			part++
+		}
+		var names, rows []any
+		for _, image := range b.Images {
+			names, part = append(names, image.Key), 0
+			for data := range slices.Chunk(image.Data, partBytes) {
+				rows, part = append(rows, image.Key, part, b.Number, data), part+1
+			}
+		}
+		for group := range slices.Chunk(names, rowsPerStatement) {
+			exec(`DELETE FROM daemon_images WHERE name IN `+placeholders(1, len(group)), group...)
+		}
+		const columns = 4
+		for group := range slices.Chunk(rows, columns*rowsPerStatement) {
+			exec(`INSERT INTO daemon_images (name, part, batch, data) VALUES `+placeholders(len(group)/columns, columns), group...)
+		}
+		if b.DropBelow != 0 {
+			exec(`DELETE FROM daemon_log WHERE batch < $1`, b.DropBelow)
+		}
+		return err
+	})
+}
+
+// placeholders returns, say, "($1, $2), ($3, $4)".
+func placeholders(rows, columns int) string {
+	var text strings.Builder
+	for i := range rows * columns {
+		switch {
+		case i == 0:
+			text.WriteString("(")
+		case i%columns == 0:
+			text.WriteString("), (")
+		default:
+			text.WriteString(", ")
+		}
+		fmt.Fprintf(&text, "$%d", i+1)
+	}
+	return text.String() + ")"
+}
+
+// load raises the fence first, so that nothing is written behind its back.
+func (d *database) load(ctx context.Context) (l *ledger.Ledger, err error) {
+	if err := d.store.Fenced(ctx, d.fence, func(*store.Tx) error { return nil }); err != nil {
+		return nil, err
+	}
+	recovery := ledger.Recover()
+	err = readJoined(ctx, d.store, "", recovery.Image,
+		`SELECT name, part, batch, data FROM daemon_images WHERE (name, part) > ($1, $2) ORDER BY name, part LIMIT $3`)
+	if err == nil {
+		err = readJoined(ctx, d.store, int64(0), recovery.Batch,
+			`SELECT batch, part, batch, data FROM daemon_log WHERE (batch, part) > ($1, $2) ORDER BY batch, part LIMIT $3`)
+	}
+	if err == nil {
+		l, err = recovery.Finish()
+		err = damaged(err)
+	}
+	return l, err
+}
+
+func damaged(err error) error {
+	if err != nil {
+		return fmt.Errorf("the daemons in the system database cannot be read; restore a backup: %w", err)
+	}
+	return nil
+}
+
+// readJoined pages through rows of key, part, batch and data, and calls use with each key's parts joined.
+func readJoined[Key comparable](ctx context.Context, db *store.Store, key Key, use func(batch uint64, data []byte) error, query string) error {
+	var part, batch int64
+	var joined []byte
+	flush := func() (err error) {
+		if len(joined) > 0 {
+			err = damaged(use(uint64(batch), joined))
+		}
+		joined = joined[:0]
+		return err
+	}
+	for read := rowsPerRead; read == rowsPerRead; {
+		read = 0
+		err := db.Each(ctx, func(rows *sql.Rows) error {
+			var data sql.RawBytes
+			var next int64
+			last := key
+			err := rows.Scan(&key, &part, &next, &data)
+			if read++; err == nil && key != last {
+				err = flush()
+			}
+			batch, joined = next, append(joined, data...)
+			return err
+		}, query, key, part, rowsPerRead)
+		if err != nil {
+			return err
+		}
+	}
+	return flush()
+}

@@ -1,0 +1,86 @@
+package ledger
+
+import (
+	"github.com/weft/weft/protocol"
+)
+
+// slotOverhead is about what a slot takes in memory beside its outcome's data.
+const slotOverhead = 128
+
+// SenderID is a client's lease, or the digest of an idempotency key.
+type SenderID [16]byte
+
+// Ticket identifies a request. The zero value stands for none.
+type Ticket struct {
+	Sender SenderID
+	Slot   uint32
+	Seq    uint64
+}
+
+// Slot is the last request that took effect through one slot of a sender.
+type Slot struct {
+	Seq     uint64
+	Pending bool // its outcome waits for an event
+	Outcome protocol.DaemonOutcome
+}
+
+func (s *Slot) size() int {
+	if s == nil {
+		return 0
+	}
+	if s.Outcome.Err != nil {
+		return slotOverhead + len(s.Outcome.Err.Message)
+	}
+	return slotOverhead + len(s.Outcome.Data)
+}
+
+// Sender is what makes a repeated request take effect once.
+type Sender struct {
+	ID      SenderID
+	Expires protocol.DaemonTime // or 0 if it ends with its lease
+
+	entry
+	slots        map[uint32]*Slot
+	changedSlots []uint32
+}
+
+// Sender returns a sender, or nil.
+func (l *Ledger) Sender(id SenderID) *Sender { return l.senders[id] }
+
+// AddSender makes a sender without slots.
+func (l *Ledger) AddSender(id SenderID, expires protocol.DaemonTime) *Sender {
+	s := &Sender{ID: id, Expires: expires, slots: map[uint32]*Slot{}}
+	l.senders[id] = s
+	l.note(s, &s.entry, 0)
+	return s
+}
+
+// RemoveSender drops a sender.
+func (l *Ledger) RemoveSender(s *Sender) {
+	delete(l.senders, s.ID)
+	s.removed = true
+	l.note(s, &s.entry, 0)
+}
+
+// Slot returns what a ticket's slot holds, which may be another request or nil.
+func (l *Ledger) Slot(t Ticket) *Slot {
+	if s := l.senders[t.Sender]; s != nil {
+		return s.slots[t.Slot]
+	}
+	return nil
+}
+
+// SetSlot replaces what a sender's slot holds. nil empties it.
+func (l *Ledger) SetSlot(s *Sender, number uint32, slot *Slot) {
+	l.note(s, &s.entry, s.size+slot.size()-s.slots[number].size())
+	s.changedSlots = append(s.changedSlots, number)
+	s.put(number, slot)
+}
+
+func (s *Sender) put(number uint32, slot *Slot) {
+	if slot == nil {
+		delete(s.slots, number)
+	} else {
+		s.slots[number] = slot
+	}
+}
