@@ -18,6 +18,7 @@ const maxCallError = 3500
 // stepRun is the latest one-time step of an application.
 type stepRun struct {
 	release string
+	cancel  context.CancelCauseFunc
 	over    chan struct{}
 	err     error
 }
@@ -31,6 +32,7 @@ func (c *controller) serveRollouts(functions *client.Functions) {
 	}))
 	functions.Register(catalog.Apply, client.JSON(func(ctx context.Context, change catalog.Change) (catalog.Outcome, error) {
 		f := &c.follower
+		f.endStep(change.App)
 		f.locked(func() { f.hear(change.Description) })
 		outcome, err := c.applyLatest(ctx, change.App, change.Timeout, true)
 		c.report() // so that a listing after the rollout shows its effect
@@ -50,9 +52,11 @@ func (c *controller) runStepOnce(ctx context.Context, step catalog.Step) error {
 			run = earlier
 			return
 		}
-		f.steps[name] = run
+		life, cancel := context.WithCancelCause(c.seat.life)
+		run.cancel, f.steps[name] = cancel, run
 		go func(run *stepRun, path string) {
-			err := c.runStep(c.seat.life, step, path)
+			defer cancel(nil)
+			err := c.runStep(life, step, path)
 			f.locked(func() { run.err = err })
 			close(run.over)
 		}(run, f.shelf.Path(release.Binary.Digest, name))
@@ -62,6 +66,19 @@ func (c *controller) runStepOnce(ctx context.Context, step catalog.Step) error {
 		return run.err
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+}
+
+// endStep is for an Apply, which comes during a step only if the rollout has been called off.
+func (f *follower) endStep(app string) {
+	var run *stepRun
+	f.locked(func() {
+		run = f.steps[app]
+		delete(f.steps, app)
+	})
+	if run != nil {
+		run.cancel(errors.New("its deploy was called off"))
+		<-run.over
 	}
 }
 
