@@ -193,7 +193,11 @@ func (s *State) Next(name string, w World) Action {
 			return action
 		}
 	}
-	if reached := r.having(func(p Part) bool { return p.Reached }); r.Failure != "" && !r.Undone && len(reached) > 0 {
+	reached := r.having(func(p Part) bool { return p.Reached })
+	if r.NeedsStep && r.StepStarted {
+		reached = []string{r.Stepper} // which then ends the step, if that still runs
+	}
+	if r.Failure != "" && !r.Undone && len(reached) > 0 {
 		// The deploy's own timeout may be too short for the old release.
 		return Action{Verb: Apply, Instances: reached, Timeout: max(timeout, time.Duration(w.Policy.ReadyTimeout)), Undoing: true}
 	}
