@@ -1,7 +1,11 @@
 package server
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/weft/weft/server/internal/admission"
+	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/controller"
 	"github.com/weft/weft/server/internal/icm"
 )
@@ -39,3 +43,15 @@ const (
 
 // Failures joins the errors among answers.
 func Failures(answers []Overseen) error { return controller.Failures(answers) }
+
+// QueueSettings makes settings to store from the values of some keys of a queue. An empty instance is all.
+func QueueSettings(app, instance, queue string, values map[string]string) (settings []config.Setting, _ error) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		setting, err := config.NewSetting(config.Scope{App: app, Instance: instance}, config.JoinKey("app", "queues", queue, key), values[key])
+		if err != nil {
+			return nil, err
+		}
+		settings = append(settings, setting)
+	}
+	return settings, nil
+}

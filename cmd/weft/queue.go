@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/nearmatch"
+	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server"
 )
 
 func queueCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "queue", Short: "Hold, release or resize a queue", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-	cmd.AddCommand(holdQueueCommand(), releaseQueueCommand())
+	cmd.AddCommand(holdQueueCommand(), releaseQueueCommand(), setQueueCommand())
 	return cmd
 }
 
@@ -69,6 +70,71 @@ func (f *oversightFlags) orderQueue(ctx context.Context, o server.Oversight, out
 		return unknownQueue(o.Target, known)
 	}
 	return err
+}
+
+func setQueueCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "set NAME [--parallel N] [--length N] [--wait DURATION]", Short: "Change a queue's limits, without a restart", Args: oneQueue,
+		Long: "Set stores app.queues.NAME.* for each application that has the queue. If a worker cannot\n" +
+			"create its new slots, the old values stay. weft config unset returns to those of the code.",
+	}
+	found, app := addOversightFlags(cmd), cmd.Flags().String("app", "", "only for this `APP`, of those that share the queue")
+	flags := map[string]*string{
+		"parallel": cmd.Flags().String("parallel", "", "`number` of slots that each worker offers"),
+		"length":   cmd.Flags().String("length", "", "`number` of requests that may wait"),
+		"wait":     cmd.Flags().String("wait", "", "the longest wait, a `duration` like 5s"),
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		values := map[string]string{}
+		for key, value := range flags {
+			if cmd.Flags().Changed(key) {
+				values[key] = *value
+			}
+		}
+		if len(values) == 0 {
+			return errors.New("say what to change: --parallel, --length or --wait")
+		}
+		apps, err := found.appsWithQueue(cmd.Context(), args[0], *app)
+		if err != nil {
+			return err
+		}
+		return found.withDeployer(cmd.Context(), protocol.MayAdminister, func(deployer server.Deployer) error {
+			for _, app := range apps {
+				settings, err := server.QueueSettings(app, found.only, args[0], values)
+				if err == nil {
+					err = printResult(deployer.Configure(cmd.Context(), app, settings, nil))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+// appsWithQueue asks the instances, since only they know what the code declares. only may be empty.
+func (f *oversightFlags) appsWithQueue(ctx context.Context, name, only string) (apps []string, _ error) {
+	answers, err := f.oversee(ctx, server.Oversight{Action: server.ActionQueues})
+	var known []string
+	for _, answer := range answers {
+		for _, q := range answer.Queues {
+			if known = append(known, q.Name); q.Name == name {
+				apps = append(apps, q.Apps...)
+			}
+		}
+	}
+	slices.Sort(apps)
+	switch {
+	case len(apps) == 0:
+		return nil, cmp.Or(err, server.Failures(answers), unknownQueue(name, known))
+	case only == "":
+		return slices.Compact(apps), nil
+	case !slices.Contains(apps, only):
+		return nil, fmt.Errorf("the application %q has no queue %s; weft queues lists them", only, name)
+	}
+	return []string{only}, nil
 }
 
 func unknownQueue(name string, known []string) error {

@@ -29,6 +29,7 @@ func routes(s *store, shelves stock) http.Handler {
 	mux.HandleFunc("GET /products", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, http.StatusOK, catalogue) })
 	mux.HandleFunc("POST /orders", s.handlePlace)
 	mux.HandleFunc("GET /orders/{id}", s.handleShow)
+	mux.HandleFunc("GET /export", s.handleExport)
 	mux.HandleFunc("GET /events", s.handleEvents)
 	mux.Handle("POST /api/quote", app.Expose("shop.quote"))
 	mux.HandleFunc("GET /stock", shelves.handleList)
