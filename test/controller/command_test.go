@@ -52,7 +52,7 @@ func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
 		"up .":                                   {". is not a binary", "go build"},
 		"up ./script":                            {"./script is not a Go binary", "not a script"},
 		"up ./data":                              {"./data is not executable", "chmod +x"},
-		"up":                                     {"no application", "weft up ./BINARY"},
+		"up --watch":                             {"no binary to watch", "weft up --watch ./myapp"},
 		"up --workers 0 APP":                     {"app.workers is 0", "choose from 1 to 256"},
 		"up --number 100 APP":                    {"number is 100", "choose from 0 to 99"},
 		"up --wrokers 2 APP":                     {"unknown flag: --wrokers", "weft up --help"},

@@ -46,9 +46,6 @@ func TestEmptySystemSaysHowToDeploy(t *testing.T) {
 	h.deploy("shop", "one")
 	h.serving()
 	equal(t, h.get("/"), "one")
-	h.launch("--watch")
-	equal(t, h.Wait(), 1)
-	contains(t, h.Output(), "no binary to watch")
 }
 
 func TestOneTimeStepComesFirstAndOnce(t *testing.T) {

@@ -102,7 +102,6 @@ func (c *controller) startChild(u *unit) (p *child, err error) {
 	if p.channel != nil {
 		go c.listen(p)
 	}
-	p.stderr.quiet = u.task != nil && u.recipe == nil
 	go c.follow(p, c.output.collect(u.name, s.outputs[0], s.outputs[1], p.stderr))
 	return p, nil
 }

@@ -23,7 +23,6 @@ type stderrTail struct {
 	mu    sync.Mutex
 	lines [tailLines][]byte
 	count int
-	quiet bool   // the lines are shown only as an error
 	crash string // the runtime's first line, which a long trace pushes out of lines
 
 	stacks     *os.File
@@ -46,7 +45,7 @@ func (t *stderrTail) add(line []byte) bool {
 	if bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: ")) {
 		t.crash = string(line)
 	}
-	return !t.quiet
+	return true
 }
 
 // keepStacks sends all further lines to a new file, and removes the oldest such files.

@@ -102,7 +102,7 @@ func (g Gift) deploy(ctx context.Context, central client.Callable, giver catalog
 		log.Log(ctx, level, event.Text, "app", g.Name)
 	}}
 	progress, err := deployer.Deploy(ctx, catalog.Request{App: g.Name, Deployment: catalog.Deployment{Args: g.Args, Env: g.Env, Offline: &giver}}, file)
-	if err == nil {
+	if progress.Unchanged { // central services log the others
 		log.Info(progress.Result, "file", g.Path)
 	}
 	return err == nil && !progress.Unchanged, err
