@@ -125,21 +125,20 @@ func (q *locksQuery) removeLocks(ctx context.Context, c *client.Client) error {
 
 func (q *locksQuery) printRows(rows iter.Seq2[client.Row, error]) error {
 	out := bufio.NewWriter(os.Stdout)
-	write := q.writeTable
 	if *q.asJSON {
-		write = writeJSONRows
+		return cmp.Or(writeJSONRows(out, rows, server.NewLockRow), out.Flush())
 	}
-	return cmp.Or(write(out, rows), out.Flush())
+	return cmp.Or(q.writeTable(out, rows), out.Flush())
 }
 
 // writeJSONRows writes an array with a row on each line, as the rows arrive.
-func writeJSONRows(out *bufio.Writer, rows iter.Seq2[client.Row, error]) error {
+func writeJSONRows[Row, JSON any](out *bufio.Writer, rows iter.Seq2[Row, error], toJSON func(Row) JSON) error {
 	before := "["
 	for row, err := range rows {
 		if err != nil {
 			return err
 		}
-		fmt.Fprint(out, before, "\n  ", printableJSON(server.NewLockRow(row), ""))
+		fmt.Fprint(out, before, "\n  ", printableJSON(toJSON(row), ""))
 		before = ","
 	}
 	if before == "[" {

@@ -29,6 +29,7 @@ func main() {
 	root.AddCommand(childCommand(server.OfflineDeploymentCommand, server.RunOfflineDeployment), childCommand(server.BootstrapCommand, server.RunBootstrap))
 	root.AddCommand(queuesCommand(), queueCommand(), requestsCommand())
 	root.AddCommand(deployCommand(), rollbackCommand(), promoteCommand(), releasesCommand(), appsCommand(), startCommand(), undeployCommand())
+	root.AddCommand(daemonCommand(), daemonsCommand())
 	if err := root.Execute(); err != nil {
 		exit(1, err)
 	}
