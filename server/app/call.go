@@ -35,7 +35,7 @@ func (anywhere) Call(ctx context.Context, function string, input []byte) ([]byte
 		return callHere(client.WithCaller(ctx, caller), function, input)
 	}
 	pool, err := public.get(ctx, openPublic)
-	if errors.Is(err, ErrNoCentral) {
+	if errors.Is(err, ErrNoCentral) || errors.Is(err, errOnlyApplication) {
 		return nil, protocol.NotRun(client.ErrCallUnknown, "%s in this program; %v", nearmatch.Unknown("function", function, functions.Names()), err)
 	} else if err != nil {
 		return nil, notOpened(ctx, err)
@@ -47,6 +47,8 @@ func openPublic(ctx context.Context) (*client.Pool, error) {
 	if pool := ownPool(); pool != nil {
 		go followPublic(ctx, pool)
 		return pool, nil
+	} else if testRun.Load() != nil {
+		return nil, errOnlyApplication
 	}
 	c, err := Client(ctx)
 	if err != nil {

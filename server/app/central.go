@@ -24,7 +24,7 @@ var connection shared[*client.Client]
 func Client(ctx context.Context) (*client.Client, error) { return connection.get(ctx, dial) }
 
 func dialAlone(ctx context.Context) (*client.Client, error) {
-	if test := testRun.Load(); test != nil {
+	if test := testRun.Load(); test != nil && test.Dial != nil {
 		return test.Dial(ctx)
 	}
 	address := os.Getenv(envCentral)

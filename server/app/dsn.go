@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -27,16 +28,19 @@ func withoutDSN(err error, dsn string) error {
 	if strings.Contains(text, dsn) || regexp.MustCompile(`://|`+key).MatchString(text) {
 		return discreetError{"the driver's error is withheld, because it quotes the DSN; check how that is written", err}
 	}
+	var words []string
 	// Both take too much rather than too little, since a password may hold any character.
 	for _, pattern := range []string{`(?s)^(?:[\w+.-]+://)?[^:]*:(.*)@`, key + `('.*'|.+?(?:[\s&;]\w+\s*=|$))`} {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(dsn, -1) {
 			password := regexp.MustCompile(`[\s&;]\w+\s*=$`).ReplaceAllString(match[1], "")
 			unescaped, _ := url.PathUnescape(password) // empty if it is not escaped properly
-			for word := range strings.FieldsFuncSeq(password+" "+unescaped, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-				if len(word) >= shortestMasked {
-					text = strings.ReplaceAll(text, word, "***")
-				}
-			}
+			words = append(words, strings.FieldsFunc(password+" "+unescaped, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })...)
+		}
+	}
+	slices.SortFunc(words, func(a, b string) int { return len(b) - len(a) })
+	for _, word := range words {
+		if len(word) >= shortestMasked {
+			text = strings.ReplaceAll(text, word, "***")
 		}
 	}
 	return discreetError{text, err}

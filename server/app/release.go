@@ -60,12 +60,25 @@ func (l *life) runSteps(ctx context.Context) error {
 	return nil
 }
 
-// whileHeld returns a context that ends with ctx or the lock, which was taken with ctx. It tells later locks of this one.
+// whileHeld returns a context that ends with ctx or the lock, and that tells later locks of this one.
 func whileHeld(ctx context.Context, lock *client.Lock) (context.Context, context.CancelFunc) {
-	held, cancel := context.WithCancelCause(lock.Context())
-	stop := context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
+	held, cancel := context.WithCancelCause(underLock{ctx, context.WithoutCancel(lock.Context())})
+	stop := context.AfterFunc(lock.Context(), func() { cancel(context.Cause(lock.Context())) })
 	return held, func() {
 		stop()
 		cancel(nil)
 	}
+}
+
+// underLock is a context with the values of a lock's.
+type underLock struct {
+	context.Context
+	lock context.Context
+}
+
+func (u underLock) Value(key any) any {
+	if value := u.lock.Value(key); value != nil {
+		return value
+	}
+	return u.Context.Value(key)
 }

@@ -21,6 +21,8 @@ import (
 
 const freePort = "127.0.0.1:0"
 
+var errOnlyApplication = errors.New("no other application runs under apptest, so register a stand-in in the test's setup")
+
 // underTest is the application while a test runs it.
 type underTest struct {
 	apphook.Test

@@ -15,8 +15,10 @@ import (
 const (
 	// transactionTimeout applies where the context has no deadline.
 	transactionTimeout = time.Minute
-	// settleTimeout is for finding out how a transaction ended, and releasing its locks.
+	// settleTimeout is for finding out how a transaction ended.
 	settleTimeout = 5 * time.Second
+	// unlockWait is how long the caller waits for the release, so that its next transaction finds that done.
+	unlockWait = 250 * time.Millisecond
 	// maxRounds bounds how often Tx.Lock has a transaction begin again.
 	maxRounds = 16
 )
@@ -144,7 +146,7 @@ func (s *DataSource) runLocked(ctx context.Context, tx *Tx, work func(context.Co
 	if err != nil {
 		return err
 	}
-	deadline := deadlineOf(ctx)
+	deadline := deadlineOf(ctx) // the wait for the locks does not count
 	ctx, letGo := whileHeld(ctx, lock)
 	defer letGo()
 	ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -184,19 +186,20 @@ func (f *fence) commit(ctx context.Context, open *sql.Tx) error {
 func (f *fence) settle(err error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
 	defer cancel()
-	if f.committed {
-		_ = f.lock.Unlock(ctx) // it is resent until it arrives
-		return nil
-	}
-	found, removeErr := f.claim.Remove(ctx, f.db) // if this fails, the next holder removes it
 	lost := context.Cause(f.lock.Context())
-	heldThroughout := f.lock.Unlock(ctx) == nil
-	switch inDoubt := f.asked && !found; {
-	case inDoubt && removeErr == nil && heldThroughout:
-		return nil // there was no successor, so the commit has removed the claim
-	case inDoubt:
-		return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
-	case lost != nil && err != nil && !errors.Is(err, ErrFenced):
+	if !f.committed {
+		found, removeErr := f.claim.Remove(ctx, f.db) // if this fails, the next holder removes it
+		if f.asked && !found {
+			if f.lock.Unlock(ctx) == nil && removeErr == nil {
+				return nil // there was no successor, so it is the commit that has removed the claim
+			}
+			return fmt.Errorf("%w: %w", ErrCommitUnknown, err)
+		}
+	}
+	ctx, cancel = context.WithTimeout(ctx, unlockWait)
+	defer cancel()
+	_ = f.lock.Unlock(ctx) // it is resent until it arrives
+	if lost != nil && err != nil && !errors.Is(err, ErrFenced) {
 		return fmt.Errorf("%w: %w: %w", ErrFenced, lost, err)
 	}
 	return err

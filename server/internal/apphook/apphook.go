@@ -14,7 +14,7 @@ import (
 type Test struct {
 	// Setup may register things, which are withdrawn when the application has stopped.
 	Setup      func() http.Handler
-	Dial       func(context.Context) (*client.Client, error)
+	Dial       func(context.Context) (*client.Client, error) // nil for $WEFT_CENTRAL
 	DataSource func(name string) control.DataSource
 	// Fakes replace the services with their keys.
 	Fakes map[servicegraph.Key]servicegraph.Value
