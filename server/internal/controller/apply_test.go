@@ -198,7 +198,9 @@ func (r *rig) openSocket() *bufio.Reader {
 	testenv.Check(r.t, socket.SetDeadline(time.Now().Add(testenv.Patience)))
 	fmt.Fprint(socket, "GET /?do=socket HTTP/1.1\r\nHost: shop\r\nConnection: Upgrade\r\nUpgrade: lines\r\n\r\n")
 	reader := bufio.NewReader(socket)
-	testenv.Must(http.ReadResponse(reader, nil)).Body.Close()
+	response, err := http.ReadResponse(reader, nil)
+	testenv.Check(r.t, err)
+	response.Body.Close()
 	return reader
 }
 

@@ -15,7 +15,7 @@ import (
 
 func TestSecretLosesOneLineEnding(t *testing.T) {
 	path, longest := filepath.Join(t.TempDir(), "secret"), strings.Repeat("x", maxSecretSize)
-	for content, want := range map[string]string{"a\n": "a", "a\r\n": "a", "a\n\n": "a\n", " a\r": " a\r", "a\nb": "a\nb", "": "", longest: longest} {
+	for content, want := range map[string]string{"a\n": "a", "a\r\n": "a", "a\n\n": "a\n", "a \r": "a \r", "a\nb": "a\nb", "": "", longest: longest} {
 		testenv.Check(t, os.WriteFile(path, []byte(content), 0o600))
 		if got, err := readSecret(path); got != want || err != nil {
 			t.Errorf("%.20q gave %.20q, %v", content, got, err)

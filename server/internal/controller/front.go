@@ -53,9 +53,7 @@ func (c *controller) reconcileFront(again bool) expectation {
 			return false, nil
 		},
 		giveUp: func(cause error) error {
-			if p := c.icm.next; p != nil && p.front == front {
-				c.kill(p, cause.Error())
-			}
+			c.keepFront(front) // the successor may have connections already, so it is replaced in its turn
 			return fmt.Errorf("the ICM with the new settings did not start: %w", cause)
 		},
 	}

@@ -81,11 +81,16 @@ func (t target) equal(other target) bool {
 	return t.stopped == other.stopped && t.canaryPercent == other.canaryPercent && t.stable.equal(other.stable) && t.canary.equal(other.canary)
 }
 
+// samePaths is for equal targets, whose binaries may have moved.
+func (t target) samePaths(other target) bool {
+	return t.stable.path == other.stable.path && (t.canary == nil || t.canary.path == other.canary.path)
+}
+
 func (r *recipe) equal(other *recipe) bool {
 	if r == nil || other == nil {
 		return r == other
 	}
-	return r.release == other.release && r.path == other.path && r.serves(other) && sameSettings(r.settings, other.settings)
+	return r.release == other.release && r.serves(other) && sameSettings(r.settings, other.settings)
 }
 
 // serves reports whether a worker made from r will do where one is wanted from another recipe.
