@@ -47,9 +47,9 @@ func TestABackupOfARunningSystemIsRestoredOnNewHosts(t *testing.T) {
 	})
 }
 
-func TestASystemMovesToPostgreSQLWithItsApplicationAndLocks(t *testing.T) {
+func TestASystemMovesToPostgreSQLWithItsLocks(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Up(t, systemtest.Options{App: "examples/hello"})
+	s := systemtest.Up(t, systemtest.Options{})
 	billing, url := createToken(t, s, "billing", "locks"), pgtest.URL(t)
 	holder := testenv.Must(client.Dial(t.Context(), s.Central, client.WithToken(billing), client.WithTTL(testenv.Patience)))
 	testenv.Must(holder.Lock(t.Context(), client.Exclusive("stock", "7")))
@@ -68,6 +68,18 @@ func TestASystemMovesToPostgreSQLWithItsApplicationAndLocks(t *testing.T) {
 	expectNoStart(t, systemtest.Options{Home: s.Home}, "has no URL")
 	s = systemtest.Up(t, systemtest.Options{Home: s.Home, Database: url})
 	contains(t, weft(t, s.Home, remote(s, billing), 0, "locks"), "stock")
+}
+
+func TestARestoredReleaseServesOnANewHost(t *testing.T) {
+	t.Parallel()
+	s, path := systemtest.Up(t, systemtest.Options{App: "examples/hello"}), filepath.Join(t.TempDir(), "backup")
+	testenv.Eventually(t, "the release to be stored", func() bool {
+		return strings.Contains(s.Run("apps"), "hello") && len(audited(t, s, "--action", "deploy")) > 0
+	})
+	s.Run("backup", path)
+	elsewhere := systemtest.Options{Home: t.TempDir(), Database: pgtest.URL(t), Deployed: true}
+	weft(t, elsewhere.Home, using(elsewhere.Database), 0, "restore", path)
+	expectReply(t, systemtest.Up(t, elsewhere).AwaitOutput(`msg=serving .*at=(\S+)\n`)[1])
 }
 
 func TestThereIsNothingToSaveWithoutASystem(t *testing.T) {

@@ -4,6 +4,7 @@ package database_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
@@ -77,6 +78,15 @@ func dial(t *testing.T, address, token string) *client.Client {
 	c, err := client.Dial(t.Context(), address, client.WithToken(token))
 	check(t, err)
 	return c
+}
+
+func expectReply(t *testing.T, url string) {
+	t.Helper()
+	reply, err := http.Get(url)
+	check(t, err)
+	if reply.Body.Close(); reply.StatusCode >= http.StatusInternalServerError {
+		t.Error(reply.Status)
+	}
 }
 
 // fencingToken takes and releases a lock.

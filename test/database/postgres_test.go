@@ -2,7 +2,6 @@ package database_test
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -31,10 +30,7 @@ func TestOnlyWritesNeedPostgreSQL(t *testing.T) {
 	s.Running("worker", worker)
 	fencingToken(t, s.Central, billing)
 	s.Run("call", "shop.echo")
-	reply := testenv.Must(http.Get(s.URL))
-	if reply.Body.Close(); reply.StatusCode >= http.StatusInternalServerError {
-		t.Error(reply.Status)
-	}
+	expectReply(t, s.URL)
 	for _, command := range []string{"token create other locks", "group set --force BATCH app1_00", "backup file", "audit"} {
 		contains(t, weft(t, s.Home, nil, 1, strings.Fields(command)...), "the system database", "unavailable")
 	}

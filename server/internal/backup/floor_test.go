@@ -13,6 +13,7 @@ import (
 
 // The model is a system that runs at any rate, restarts, and is restored from any of its backups, on new hosts too.
 func TestTokensRiseThroughAnyHistoryOfRestores(t *testing.T) {
+	t.Parallel()
 	db := storetest.Open(t, store.Location{Dir: t.TempDir()})
 	type snapshot struct {
 		token uint64
@@ -68,6 +69,7 @@ func TestTokensRiseThroughAnyHistoryOfRestores(t *testing.T) {
 }
 
 func TestAWrongClockDelaysNoStart(t *testing.T) {
+	t.Parallel()
 	for _, now := range []time.Time{time.Unix(0, 0), time.Now()} {
 		if wait := HeadStart(line(now.Add(time.Hour)), now); wait != 0 {
 			t.Error(wait)

@@ -162,7 +162,7 @@ func (d *decoder) damage(what string) error {
 // decode reads a backup to its end, and passes its tables to sink, if there is one.
 // Only a nil error says that they were right.
 func decode(from io.Reader, sink store.Sink) (Summary, error) {
-	d := &decoder{in: bufio.NewReaderSize(from, 64<<10), sum: sha256.New()}
+	d := &decoder{in: bufio.NewReader(from), sum: sha256.New()}
 	start, err := d.read(int64(len(magic) + 2))
 	if !bytes.HasPrefix([]byte(magic), start[:min(len(start), len(magic))]) {
 		return Summary{}, errNoBackup

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"slices"
 	"strings"
@@ -31,6 +32,12 @@ type transcript struct {
 func (t *transcript) Table(table store.Table) error { t.table = table; return nil }
 
 func (t *transcript) Row(values []any) error {
+	values = slices.Clone(values)
+	for i, value := range values {
+		if large, ok := value.([]byte); ok && len(large) > 100 {
+			values[i] = crc32.ChecksumIEEE(large)
+		}
+	}
 	t.lines = append(t.lines, fmt.Sprintf("%v %#v", t.table, values))
 	return nil
 }

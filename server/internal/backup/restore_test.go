@@ -100,6 +100,7 @@ func rowsOf(t *testing.T, path string) []string {
 }
 
 func TestEveryTableGoesFromSQLiteToPostgreSQLAndBack(t *testing.T) {
+	t.Parallel()
 	at := store.Location{Dir: t.TempDir()}
 	db := storetest.Open(t, at)
 	fillEveryTable(t, db)
@@ -120,6 +121,7 @@ func TestEveryTableGoesFromSQLiteToPostgreSQLAndBack(t *testing.T) {
 }
 
 func TestABackupOfAnEarlierSchemaIsMigrated(t *testing.T) {
+	t.Parallel()
 	storetest.Each(t, func(t *testing.T, at store.Location) {
 		check(t, restore(t, "testdata/v1.backup", at, Consent{}))
 		expectMarks(t, at, "", "example\n")
@@ -140,6 +142,7 @@ func TestABackupOfAnEarlierSchemaIsMigrated(t *testing.T) {
 }
 
 func TestADatabaseOfTheLastReleaseIsSavedAsItIs(t *testing.T) {
+	t.Parallel()
 	at := store.Location{Dir: t.TempDir()}
 	check(t, os.WriteFile(filepath.Join(at.Dir, store.FileName), testenv.Must(os.ReadFile("../store/testdata/v1.db")), 0o600))
 	at.URL = pgtest.URL(t)
@@ -153,6 +156,7 @@ func TestADatabaseOfTheLastReleaseIsSavedAsItIs(t *testing.T) {
 }
 
 func TestARefusedRestoreChangesNothing(t *testing.T) {
+	t.Parallel()
 	storetest.Each(t, func(t *testing.T, at store.Location) {
 		good := testenv.Must(os.ReadFile(save(t, system(t, at, "old"))))
 		system(t, at, "new")
@@ -186,6 +190,7 @@ func TestARefusedRestoreChangesNothing(t *testing.T) {
 }
 
 func TestOnlyTheSystemsOwnCredentialsAreKept(t *testing.T) {
+	t.Parallel()
 	storetest.Each(t, func(t *testing.T, at store.Location) {
 		path := save(t, system(t, at, "old"))
 		check(t, restore(t, path, system(t, at, "rotated"), Consent{Replace: true}))
@@ -206,6 +211,7 @@ func TestOnlyTheSystemsOwnCredentialsAreKept(t *testing.T) {
 }
 
 func TestARestoreReplacesADamagedFileAndFencesEarlierHolders(t *testing.T) {
+	t.Parallel()
 	at := store.Location{Dir: t.TempDir()}
 	write := func(token uint64) error {
 		db := storetest.Open(t, at)
@@ -226,6 +232,7 @@ func TestARestoreReplacesADamagedFileAndFencesEarlierHolders(t *testing.T) {
 }
 
 func TestAFailedBackupLeavesTheEarlierOne(t *testing.T) {
+	t.Parallel()
 	good := testenv.Must(os.ReadFile(goldenPath))
 	path := file(t, good)
 	sending := func(content []byte, err error) Source {

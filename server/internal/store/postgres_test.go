@@ -27,18 +27,18 @@ func expectUnavailable(t *testing.T, err error) {
 
 func TestNoErrorShowsThePassword(t *testing.T) {
 	at, password := onPostgres(t), pgtest.Password
-	socket := at.URL[strings.Index(at.URL, "?"):]
+	socket := "?host=" + t.TempDir()
 	for url, reason := range map[string]string{
-		strings.Replace(at.URL, password, password+"x", 1):         "password authentication failed",
-		strings.Replace(at.URL, "/test", "/none", 1):               "does not exist",
-		at.URL + "&passwrd=" + password:                            "passwrd",
-		at.URL + "&connect_timeout=" + password:                    "not valid",
-		"postgres://weft:" + password + "@/db?host=" + t.TempDir(): "unavailable",
-		"postgres://weft:1/" + password + "@/db" + socket:          "not valid",
-		"postgres://weft:a@" + password + "@/db" + socket:          "not valid",
-		"postgres://weft:%" + password + "@/db" + socket:           "not valid",
-		"postgres://weft:" + password + "/db":                      "not valid",
-		"host=" + t.TempDir() + " password=" + password:            "not valid",
+		strings.Replace(at.URL, password, password+"x", 1): "password authentication failed",
+		strings.Replace(at.URL, "/test", "/none", 1):       "does not exist",
+		at.URL + "&passwrd=" + password:                    "passwrd",
+		at.URL + "&connect_timeout=" + password:            "not valid",
+		"postgres://weft:" + password + "@/db" + socket:    "unavailable",
+		"postgres://weft:1/" + password + "@/db" + socket:  "not valid",
+		"postgres://weft:a@" + password + "@/db" + socket:  "not valid",
+		"postgres://weft:%" + password + "@/db" + socket:   "not valid",
+		"postgres://weft:" + password + "/db":              "not valid",
+		"host=" + t.TempDir() + " password=" + password:    "not valid",
 	} {
 		expectRefused(t, store.Location{Dir: at.Dir, URL: url}, reason)
 	}

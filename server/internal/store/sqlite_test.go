@@ -112,6 +112,7 @@ func expectRefusedUntouched(t *testing.T, at store.Location, reason string) {
 }
 
 func TestADamagedOrForeignFileIsReportedAndKept(t *testing.T) {
+	t.Parallel()
 	for _, mebibytes := range []int{0, 5} { // a large file is checked in part
 		content := example(t, mebibytes)
 		overwritten := bytes.Clone(content)
@@ -147,6 +148,7 @@ func TestTheLogOfACrashIsUsedOrKept(t *testing.T) {
 }
 
 func TestAFullDatabaseSaysSoAndReusesFreedSpace(t *testing.T) {
+	t.Parallel()
 	s := open(t, holding(t, example(t, 2)))
 	check(t, exec(t, s, `PRAGMA max_page_count = 1`)) // SQLite takes the present size for it
 	if err := addMebibyte(t, s); !errors.Is(err, store.ErrFull) {
@@ -160,6 +162,7 @@ func TestAFullDatabaseSaysSoAndReusesFreedSpace(t *testing.T) {
 }
 
 func TestALogThatGrewUnderAReadIsReturned(t *testing.T) {
+	t.Parallel()
 	at := holding(t, nil)
 	s := open(t, at)
 	size := func() int64 { return testenv.Must(os.Stat(filepath.Join(at.Dir, logName))).Size() }
