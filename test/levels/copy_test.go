@@ -224,6 +224,11 @@ func TestLocalBinaryStandsInUntilTheNextDeploy(t *testing.T) {
 	equal(t, a.get("/"), "one")
 	a.start("./shop")
 	equal(t, a.get("/"), "one")
+	a.stop()
+	a.options.Token = h.joiner("later").options.Token
+	a.start("./shop")
+	equal(t, a.get("/"), "one")
+	contains(t, a.Output(), "the given binary does not run")
 	a.start(a.build("shop", "newest"))
 	equal(t, a.get("/"), "newest")
 }

@@ -118,6 +118,32 @@ func TestDropFolder(t *testing.T) {
 	equal(t, h.get("/shop"), "three -x")
 }
 
+func TestCentralServicesAloneTakeTheDropFolder(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.options.Deployed, h.options.Flags = false, nil
+	h.build(".weft/drop/shop", "one")
+	h.launch()
+	h.Central = h.AwaitOutput(`msg="central services are up" at=(\S+) `)[1]
+	a := h.joiner("a")
+	a.start()
+	equal(t, a.get("/"), "one")
+}
+
+func TestRollbackEndsAHungStep(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	h.start(h.build("shop", "one"))
+	h.settle()
+	h.put("step.hold", nil)
+	deploy := h.Command("deploy", "--name", "shop", h.put("upload", binary(t, stepped, "two")))
+	must(t, deploy.Start())
+	h.Await("task", "to run the step", func(row server.ProcessStatus) bool { return row.Name == "shop/step" })
+	h.Run("rollback", "shop")
+	equal(t, deploy.Wait() != nil, true)
+	equal(t, h.rows(), "controller:running central:running icm:running shop/1:running")
+}
+
 func TestWatchFollowsABuild(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)

@@ -17,7 +17,8 @@ import (
 // This file brings an instance to its description without a rollout: at its start, and after it has missed one.
 
 const (
-	describeTimeout = 2 * time.Second
+	// promptTimeout is for a description that a start or a command is waiting for.
+	promptTimeout, describeTimeout = 2 * time.Second, time.Minute
 	// The pause between failed tries doubles from firstRetry to lastRetry. News ends it.
 	firstRetry, lastRetry = 250 * time.Millisecond, 30 * time.Second
 	// noApplication has adopt wait for nothing, and leave alone what has failed.
@@ -32,6 +33,7 @@ func (c *controller) followSystem(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
+	c.recallGiven()
 	var complaint string
 	for delay := firstRetry; ; {
 		var retry <-chan time.Time
@@ -50,11 +52,11 @@ func (c *controller) followSystem(ctx context.Context) {
 	}
 }
 
-func (c *controller) askDescription(ctx context.Context) (catalog.Description, error) {
+func (c *controller) askDescription(ctx context.Context, timeout time.Duration) (catalog.Description, error) {
 	if c.keyed.Err() == nil {
 		return catalog.Description{}, errCentralAway
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	description, err := client.CallJSON[catalog.Description](ctx, c.seat.connection().Central(), catalog.Describe, c.instance)
 	if err != nil && ctx.Err() != nil {
@@ -68,7 +70,11 @@ func (c *controller) learn(ctx context.Context) error {
 	f := &c.follower
 	var before uint64
 	f.locked(func() { before = f.latest.Version })
-	description, err := c.askDescription(ctx)
+	timeout := promptTimeout
+	if c.begun.Load() {
+		timeout = describeTimeout
+	}
+	description, err := c.askDescription(ctx, timeout)
 	f.locked(func() {
 		if f.unanswered = err; err != nil {
 			return
@@ -136,8 +142,9 @@ func (c *controller) awaitUnsettled(ctx context.Context, missed []string) error 
 	return errors.Join(failures...)
 }
 
+// inRollout also covers the moment between the failure of a rollout and its call to go back.
 func (f *follower) inRollout(app catalog.Application) bool {
-	return app.Candidate || f.applying[app.Name] > 0
+	return app.Candidate || f.applying[app.Name]+f.applying[""] > 0 || bootstrap.Find(f.plan.description, app.Name).Candidate
 }
 
 func (c *controller) readyTimeout() time.Duration {
@@ -169,9 +176,8 @@ func (c *controller) assess(cause error) (missed []string) {
 		}
 		c.noteLag(missed, strings.Join(lacks, " and "), cause)
 		c.behind = len(missed) > 0 && (!othersServe || time.Since(c.behindSince) < limit)
-		if c.startedAlone = ""; c.icm != nil {
-			c.direct()
-		}
+		c.startedAlone = ""
+		c.direct()
 	})
 	return missed
 }

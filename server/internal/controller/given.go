@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/catalog"
@@ -15,12 +14,7 @@ import (
 	"github.com/weft/weft/server/internal/offline"
 )
 
-// This file deploys the binary that the command was given: in run level 1, at "weft restart" and under --watch.
-
-// watchPeriod is how often --watch looks at the file, and how long that must have stayed the same.
-const watchPeriod = 50 * time.Millisecond
-
-var errNotWritten = errors.New("is still being written")
+// This file is what becomes of the binary that the command was given, and of the drop folder, at the start.
 
 // readGiven returns nil if no binary was given.
 func (c *controller) readGiven() (*bootstrap.Given, executable.Stamp, error) {
@@ -46,15 +40,14 @@ func (c *controller) readGiven() (*bootstrap.Given, executable.Stamp, error) {
 // weighGiven does to the local copy what run level 1 would do to the database. It needs the follower's mutex.
 func (c *controller) weighGiven() {
 	f := &c.follower
-	if c.central == nil || f.given == nil {
+	if !f.deployDue || f.given == nil {
 		return
 	}
 	given, earlier := *f.given, f.copy.Given
-	switch {
-	case given.Same(earlier):
-		given.Ended = true
-	case given.SameBinary(earlier):
-		given.Ended = bootstrap.Find(f.latest, given.Name).Release.Binary != given.Release.Binary
+	switch deployed := bootstrap.Find(f.latest, given.Name); {
+	case deployed.Name != "" && given.SameBinary(earlier):
+		// New arguments apply at once, unless that would undo a deploy.
+		given.Ended = given.Same(earlier) || deployed.Release.Binary != given.Release.Binary
 	case given.Release.Binary.HasStep:
 		given.Ended = true
 		c.log.Warn("the given binary has a one-time step, so it does not run before central services are back")
@@ -117,13 +110,13 @@ func (c *controller) deployIfDue(ctx context.Context) error {
 	var outcome offline.Outcome
 	if dropped := c.hasDropped(); given != nil || dropped {
 		// The client of run level 1 would wait for minutes for a database that is away.
-		description, err := c.askDescription(ctx)
+		description, err := c.askDescription(ctx, promptTimeout)
 		if err == nil {
 			outcome = c.deployOffline(ctx, given, stamp, dropped)
 			if outcome.Interrupted {
 				err = errors.New(cmp.Or(outcome.Refusal, errCentralAway.Error()))
 			} else if outcome.Refusal != "" {
-				description, err = c.askDescription(ctx)
+				description, err = c.askDescription(ctx, promptTimeout)
 			}
 		}
 		if err != nil {
@@ -159,124 +152,37 @@ func (c *controller) lackRelease(refusal error) error {
 func (c *controller) settleGiven(given bootstrap.Given, refused bool) {
 	f := &c.follower
 	given.Ended = true
+	f.untidy.send()
 	if f.given = &given; refused {
 		// A start without central services must not take it for new, but the next "weft restart" tries it again.
 		f.givenStamp = executable.Stamp{}
 	}
 }
 
-// giveAgain deploys the given path if its file has changed, and reports whether that has replaced the workers.
-func (c *controller) giveAgain(ctx context.Context) (replaced bool, err error) {
-	f, path := &c.follower, c.config.App.Binary
-	if c.icm == nil || path == "" {
-		return false, nil
-	}
-	f.giving.Lock()
-	defer f.giving.Unlock()
-	var earlier *bootstrap.Given
-	var known executable.Stamp
-	f.locked(func() { earlier, known = f.given, f.givenStamp })
-	if now := executable.StampOf(path); now == known || now == (executable.Stamp{}) { // the release does not need its file
-		return false, nil
-	}
-	given, stamp, err := c.readGiven()
-	if err != nil {
-		return false, err
-	}
-	if given.SameBinary(earlier) && known != (executable.Stamp{}) {
-		given = earlier
-	} else if c.central == nil {
-		replaced, err = true, c.standIn(ctx, given)
-	} else if _, away := c.askDescription(ctx); away == nil {
-		outcome := c.deployOffline(ctx, given, stamp, false)
-		if replaced, given.Ended = outcome.Deployed, true; outcome.Refusal != "" {
-			err = errors.New(outcome.Refusal)
-		}
-	} else if given.Release.Binary.HasStep {
-		err = fmt.Errorf("%s has changed and has a one-time step, which needs central services: %w", path, away)
-	} else if replaced, err = true, c.standIn(ctx, given); err == nil {
-		f.locked(func() { f.deployDue = true })
-		defer f.news.send()
-	}
-	if err != nil {
-		return false, err
-	}
-	f.locked(func() {
-		if f.givenStamp = stamp; given.Ended {
-			f.given = given
-		}
-	})
-	f.untidy.send()
-	return replaced, nil
-}
-
-// standIn makes a binary the local application, or leaves all as it was.
-func (c *controller) standIn(ctx context.Context, given *bootstrap.Given) error {
+// recallGiven is for an instance whose token is newer than its local copy. If the system turns
+// out to be the same one, its given binary is no newer than before, and must not undo a deploy.
+func (c *controller) recallGiven() {
 	f := &c.follower
-	if err := c.obtain(ctx, false, given.Release.Binary); err != nil {
-		return err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c.central != nil || f.given == nil || f.whyNoCopy == nil {
+		return
 	}
-	var earlier *bootstrap.Given
-	var timeout time.Duration
-	f.locked(func() {
-		if earlier, f.given, timeout = f.given, given, c.readyTimeout(); f.heard {
-			f.given = new(given.After(f.latest))
-		}
-	})
-	_, err := c.applyLatest(ctx, given.Name, timeout, false)
-	if err != nil {
-		f.locked(func() { f.given = earlier })
-		_, _ = c.applyLatest(ctx, given.Name, timeout, false) // its workers never stopped
+	if stored, err := bootstrap.Load(c.config.Dir); err == nil && stored.Instance == c.instance && stored.Keys.Overlap(c.access.callKeys()) {
+		f.given = new(f.given.Succeeding(stored.Given))
 	}
-	return err
 }
 
-// restartAnew is restart, after the deploy of a given binary that has changed.
-func (c *controller) restartAnew(target string) (restarted []string, err error) {
-	name := c.config.App.Name
-	if target != "" && target != name || c.takesOrders() != nil {
-		return c.restart(target)
-	}
-	replaced, err := c.giveAgain(c.seat.life)
-	if err != nil {
-		return nil, err
-	} else if !replaced {
-		return c.restart(target)
-	}
-	var units []*unit
-	c.reading(func() {
-		units, err = c.unitsNamed(target)
-		units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool {
-			fresh := u.app != nil && u.app.name == name && u.serves()
-			if fresh {
-				restarted = append(restarted, u.name)
-			}
-			return fresh
-		})
-	})
-	others, failure := c.restartUnits(units)
-	return append(restarted, others...), cmp.Or(err, failure)
-}
-
-// watchGiven is --watch. It tries each state of the file once.
-func (c *controller) watchGiven(ctx context.Context) {
-	f, path := &c.follower, c.config.App.Binary
-	var tried executable.Stamp
-	f.locked(func() { tried = cmp.Or(f.givenStamp, executable.StampOf(path)) })
-	c.log.Info("watching", "file", path)
-	for last := tried; ctx.Err() == nil; pause(ctx, watchPeriod) {
-		now := executable.StampOf(path)
-		if now == last && now != tried && now.Size > 0 {
-			replaced, err := c.giveAgain(ctx)
-			if errors.Is(err, errNotWritten) {
-				continue
-			}
-			if tried = now; err != nil && ctx.Err() == nil {
-				c.log.Error("the changed binary is not deployed, and the old release serves on", "reason", err)
-			} else if replaced {
-				c.log.Info("the changed binary serves", "app", c.config.App.Name)
-			}
-		}
-		last = now
+// explainGiven tells the operator of "weft instance BINARY" which of two binaries runs.
+func (c *controller) explainGiven() {
+	f := &c.follower
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case c.central != nil || f.given == nil:
+	case f.given.Ended:
+		c.log.Info("the given binary does not run, as its application has been deployed since it was first given", "app", f.given.Name)
+	case f.given.Over > 0:
+		c.log.Info("the given binary runs in place of the deployed one, until the next deploy or rollback", "app", f.given.Name, "release", f.given.Over)
 	}
 }

@@ -56,6 +56,7 @@ func (c *controller) begin() (err error) {
 	if err := c.awaitPlan(ctx, refused); err != nil || c.stopAsked.Err() != nil {
 		return err
 	}
+	c.explainGiven()
 	c.locked(c.launch)
 	c.seat.running.Go(func() { c.keepTidy(ctx) })
 	if c.follower.watch {

@@ -23,7 +23,7 @@ const tidyPeriod = time.Second
 // openLocalCopy also reads the given binary, while central services are being started or reached.
 func (c *controller) openLocalCopy() (err error) {
 	f := &c.follower
-	system, earlier := c.config.System, (*bootstrap.Given)(nil)
+	system := c.config.System
 	if c.central != nil {
 		system = c.system
 	}
@@ -32,7 +32,8 @@ func (c *controller) openLocalCopy() (err error) {
 		token, err := c.access.tokens()
 		whyNot = cmp.Or(err, stored.BelongsTo(system, c.instance, token))
 	}
-	if c.central == nil && (whyNot == nil || stored.Instance == c.instance) { // a new token must not undo a deploy
+	var earlier *bootstrap.Given
+	if c.central == nil && whyNot == nil { // for "weft up", the database knows better
 		earlier = stored.Given
 	}
 	given, stamp, err := c.readGiven()
@@ -163,7 +164,7 @@ func (c *controller) tidy() error {
 	if slices.ContainsFunc(f.held.Applications, func(app catalog.Application) bool { return app.Candidate }) {
 		next.Description = f.copy.Description
 	}
-	if f.deployDue {
+	if f.deployDue || f.given == nil {
 		next.Given = f.copy.Given
 	}
 	var err error

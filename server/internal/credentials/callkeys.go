@@ -79,3 +79,13 @@ func (k CallKeys) Allows(admitted *Grant) bool { return k.Tokens.Review(admitted
 func (k CallKeys) Knows(token protocol.Token) bool {
 	return slices.ContainsFunc(k.Tokens[token.Name].Keys, NewKey(token, nil).Same)
 }
+
+// Overlap reports whether two sets of keys have one in common, and so are of one system.
+func (k CallKeys) Overlap(other CallKeys) bool {
+	for name, entry := range k.Tokens {
+		if slices.ContainsFunc(entry.Keys, func(key Key) bool { return slices.ContainsFunc(other.Tokens[name].Keys, key.Same) }) {
+			return true
+		}
+	}
+	return false
+}
