@@ -19,10 +19,12 @@ type failure struct {
 	Largest []Usage `json:"largest,omitempty"`
 }
 
-var refusals = map[protocol.Code]struct {
+type refusalKind struct {
 	status int
 	code   string
-}{
+}
+
+var refusals = map[protocol.Code]refusalKind{
 	protocol.CodeInvalid:      {http.StatusBadRequest, "invalid"},
 	protocol.CodeUnauthorized: {http.StatusUnauthorized, "unauthorized"},
 	protocol.CodeForbidden:    {http.StatusForbidden, "forbidden"},
@@ -50,6 +52,9 @@ func invalid(format string, args ...any) error {
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err error) {
+	if writeDaemonError(w, err) {
+		return
+	}
 	if errors.Is(err, context.Canceled) {
 		err = context.Cause(r.Context())
 	}

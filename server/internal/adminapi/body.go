@@ -22,13 +22,21 @@ func readBody[T any](c call) (body T, err error) {
 	if c.URL.RawQuery != "" {
 		return body, invalid("this call takes no query; put its settings in the JSON body")
 	}
-	text, err := io.ReadAll(c.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, protocol.Exceeded("body_bytes", "a body may have at most %d bytes", maxBodyBytes)
-	} else if err != nil {
-		return body, invalid("the body did not arrive whole")
+	text, err := readAll(c)
+	if err != nil {
+		return body, err
 	}
 	return decode[T](text)
+}
+
+func readAll(c call) ([]byte, error) {
+	text, err := io.ReadAll(c.Body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, protocol.Exceeded("body_bytes", "a body may have at most %d bytes", maxBodyBytes)
+	} else if err != nil {
+		return nil, invalid("the body did not arrive whole")
+	}
+	return text, nil
 }
 
 func decode[T any](text []byte) (body T, err error) {

@@ -58,6 +58,7 @@ func Serve(services *central.Server, listener net.Listener, options Options) *Se
 	var waits context.Context
 	waits, s.endWaits = context.WithCancelCause(context.Background())
 	s.routeLocks()
+	s.routeDaemons()
 	s.mux.HandleFunc("/", s.answerUnrouted)
 	s.http = http.Server{
 		Handler: &s.mux, MaxHeaderBytes: maxHeaderBytes,
@@ -115,7 +116,7 @@ func needs(anyOf ...protocol.TokenScope) permit {
 	return func(c call) error { return cmp.Or(c.grant.RequireCurrent(), c.grant.Require(anyOf...)) }
 }
 
-// route serves a pattern with a function whose result is the answer's body.
+// route serves a pattern with a function whose result is the answer's body, or a handler that writes it.
 func route[T any](s *Server, pattern string, permitted permit, status int, handle func(call) (T, error)) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		c, err := s.authenticate(w, r)
@@ -129,6 +130,8 @@ func route[T any](s *Server, pattern string, permitted permit, status int, handl
 		}
 		if err != nil {
 			writeError(w, r, err)
+		} else if writer, ok := any(body).(http.Handler); ok {
+			writer.ServeHTTP(w, r)
 		} else {
 			writeJSON(w, status, body)
 		}
@@ -162,12 +165,16 @@ func (s *Server) answerUnrouted(w http.ResponseWriter, r *http.Request) {
 		writeError(w, r, err)
 		return
 	}
+	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 		if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
-			w.Header().Set("Allow", method)
-			writeJSON(w, http.StatusMethodNotAllowed, failure{Error: "this path takes " + method, Code: "wrong_method"})
-			return
+			allowed = append(allowed, method)
 		}
 	}
-	writeJSON(w, http.StatusNotFound, failure{Error: "there is no such path; docs/lock-api.md lists them", Code: "no_such_path"})
+	if allowed != nil {
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		writeJSON(w, http.StatusMethodNotAllowed, failure{Error: "this path takes " + strings.Join(allowed, " or "), Code: "wrong_method"})
+		return
+	}
+	writeJSON(w, http.StatusNotFound, failure{Error: "there is no such path; docs/lock-api.md and docs/daemon-api.md list them", Code: "no_such_path"})
 }
