@@ -3,7 +3,6 @@ package daemon
 import (
 	"bytes"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/protocol/pcp"
@@ -69,21 +68,13 @@ func (q *topicQueue) unpack() {
 	q.mutex.Unlock()
 	for _, f := range frames {
 		for data, rest, ok := protocol.UnpackMessage(f.Body); ok; data, rest, ok = protocol.UnpackMessage(rest) {
-			p := dispatch.Publication{Topic: f.To.Name, From: protocol.DaemonCaller{Token: f.From.Token, Tenant: f.Tenant, User: f.User}, Data: asPCP(data)}
+			p := dispatch.Publication{Topic: f.To.Name, From: protocol.DaemonCaller{Token: f.From.Token, Tenant: f.Tenant, User: f.User}, Data: pcp.Enclose(data)}
 			if len(p.Data) > protocol.MaxDaemonMessage {
 				p.Data, p.Lost = nil, 1
 			}
 			q.unpacked = append(q.unpacked, p)
 		}
 	}
-}
-
-func asPCP(data []byte) []byte {
-	if _, err := pcp.Parse(data); err == nil {
-		return bytes.Clone(data)
-	}
-	text, _ := pcp.Message{Body: data, Binary: !utf8.Valid(data)}.Marshal() // such a message is always valid
-	return text
 }
 
 // publish reports false if it should be called again.

@@ -26,6 +26,8 @@ type Object func(*Turn) error
 type Class struct {
 	New   func() Object
 	Limit time.Duration // of one event
+	// LimitOf, if not nil, replaces Limit with one for each daemon's name.
+	LimitOf func(name string) time.Duration
 }
 
 // Options configure a Host.
@@ -52,10 +54,11 @@ type Host struct {
 	stacks    stackDump
 
 	mutex    sync.Mutex
-	changed  sync.Cond // is signalled only while the host leaves
-	link     Link      // nil while disconnected
+	changed  sync.Cond // for Leave
+	crew     crew
+	link     Link // nil while disconnected
 	seats    map[string]*seat
-	working  int // seats whose goroutine runs and is not stuck
+	working  int // seats that have work, and are not stuck
 	opened   int // runs, ever
 	synced   bool
 	farewell protocol.DaemonEventKind // 0 until the host leaves
@@ -65,7 +68,7 @@ type Host struct {
 // New returns a host without daemons.
 func New(options Options) *Host {
 	h := &Host{options: options, seats: map[string]*seat{}}
-	h.changed.L = &h.mutex
+	h.changed.L, h.crew.call.L = &h.mutex, &h.mutex
 	for name := range options.Classes {
 		h.options.Self.Classes = append(h.options.Self.Classes, name)
 	}

@@ -23,7 +23,7 @@ func (s *seat) run(event *protocol.DaemonEvent) {
 	from := t.From()
 	t.Context, t.cancel = context.WithCancelCause(
 		client.WithCaller(context.Background(), client.Caller{Token: from.Token, Tenant: from.Tenant, User: from.User}))
-	s.turn, t.watchdog = t, time.AfterFunc(l.class.Limit, func() { s.expire(t) })
+	s.turn, t.watchdog = t, time.AfterFunc(l.limit(), func() { s.expire(t) })
 	h.mutex.Unlock()
 
 	var failure *protocol.DaemonFailure
@@ -47,6 +47,13 @@ func (s *seat) run(event *protocol.DaemonEvent) {
 		failure = newFailure(protocol.DaemonFailureReturned, err.Error(), "")
 	}
 	returned = true
+}
+
+func (l *life) limit() time.Duration {
+	if l.class.LimitOf != nil {
+		return l.class.LimitOf(l.Name)
+	}
+	return l.class.Limit
 }
 
 func newFailure(code protocol.DaemonFailureCode, reason, stack string) *protocol.DaemonFailure {
@@ -102,7 +109,7 @@ func (s *seat) fail(t *Turn, failure *protocol.DaemonFailure) {
 
 // expire fails an event that has reached its limit. The run closes only when the event returns.
 func (s *seat) expire(t *Turn) {
-	h, limit := s.host, t.life.class.Limit
+	h, limit := s.host, t.life.limit()
 	stack := h.stacks.of(s.id)
 	h.locked(func() {
 		if s.turn != t {
