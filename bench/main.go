@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/bench/internal/callsuite"
+	"github.com/weft/weft/bench/internal/daemonsuite"
 	"github.com/weft/weft/bench/internal/footprint"
 	"github.com/weft/weft/bench/internal/httpsuite"
 	"github.com/weft/weft/bench/internal/locksuite"
@@ -29,6 +30,7 @@ var suites = []rig.Suite{
 	locksuite.Suite(),
 	callsuite.Suite(),
 	messagesuite.Suite(),
+	daemonsuite.Suite(),
 }
 
 func main() {

@@ -21,6 +21,9 @@ type Setup struct {
 	Connections   int
 	RequestLength int
 	ReplyLength   int
+	// Command is the subcommand that Weft's workers run, and Workers their number, if not the defaults.
+	Command string
+	Workers int
 }
 
 // Starter starts a server and waits until it answers.

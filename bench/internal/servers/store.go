@@ -22,9 +22,9 @@ const (
 	Redis  Store = "redis-server"
 )
 
-// Find returns a starter, or the reason why the store cannot run here. The
-// store writes nothing to disk, which is its fastest setting.
-func (s Store) Find(r *rig.Rig) (Starter, error) {
+// Find returns a starter, or the reason why the store cannot run here. Unless
+// settings say otherwise, the store writes nothing to disk, which is its fastest.
+func (s Store) Find(r *rig.Rig, settings ...string) (Starter, error) {
 	path, err := r.FindPeer(string(s), "--version")
 	if err != nil {
 		return nil, err
@@ -34,7 +34,7 @@ func (s Store) Find(r *rig.Rig) (Starter, error) {
 		return nil, fmt.Errorf("%s is %w: %s is a link to Valkey", s, rig.ErrMissing, path)
 	}
 	return program(path, nil, func(host, port string) []string {
-		return []string{"--bind", host, "--port", port, "--save", "", "--appendonly", "no"}
+		return append([]string{"--bind", host, "--port", port, "--save", "", "--appendonly", "no"}, settings...)
 	}), nil
 }
 

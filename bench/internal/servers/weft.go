@@ -99,7 +99,11 @@ func (b Build) Start(ctx context.Context, r *rig.Rig, setup Setup) (*Weft, error
 		return nil, err
 	}
 	w.Address = loopback(httpPortBase + w.Number)
-	cmd := w.serverCommand("up", append([]string{app, site.WorkerCommand}, r.Profile(setup.Name, RoleWorker)...)...)
+	var flags []string
+	if setup.Workers > 0 {
+		flags = []string{"--workers", strconv.Itoa(setup.Workers)}
+	}
+	cmd := w.serverCommand("up", slices.Concat(flags, []string{app, cmp.Or(setup.Command, site.WorkerCommand)}, r.Profile(setup.Name, RoleWorker))...)
 	return w, w.startFront(ctx, r, setup.CPUs, cmd, func() error {
 		for _, role := range []string{RoleCentral, RoleWorker} {
 			if _, err := w.running(role); err != nil {

@@ -1,0 +1,101 @@
+// Package daemonsuite compares daemons with consumers of Redis Streams, and
+// measures what idle daemons cost and how soon they outlive a worker.
+package daemonsuite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/weft/weft/bench/internal/contest"
+	"github.com/weft/weft/bench/internal/daemonload"
+	"github.com/weft/weft/bench/internal/rig"
+	"github.com/weft/weft/bench/internal/servers"
+)
+
+type suite struct {
+	scenarioNames, contenderNames []string
+	contenders                    []rig.Entry[contender]
+	idleDaemons, manyDaemons      int
+	idleTime                      time.Duration
+}
+
+type contender struct {
+	// build has the senders, and Weft's server or the consumers of the store.
+	build servers.Build
+	store servers.Starter // nil for Weft
+}
+
+func (s *suite) scenarios() []contest.Scenario {
+	const turn = 250 * time.Millisecond
+	return []contest.Scenario{
+		{Name: "parallel", Title: "Durable messages, 64 senders and 64 counters", Rounds: 15, RoundLength: turn, Play: s.throughput(64, 0)},
+		{Name: "medium", Title: "Durable messages of 4 KiB, 64 senders and 64 counters", Rounds: 10, RoundLength: turn, Play: s.throughput(64, 4<<10)},
+		{Name: "single", Title: "Durable messages, one sender and one counter", Rounds: 10, RoundLength: turn, Play: s.throughput(1, 0)},
+		{Name: "idle", Title: "Idle daemons", Play: s.idle, Once: true},
+		{Name: "crash", Title: "From kill -9 of a worker until all its daemons have answered", Rounds: 5, Play: s.crash, Once: true},
+	}
+}
+
+// Suite returns the suite.
+func Suite() rig.Suite {
+	s := new(suite)
+	return rig.Suite{
+		Name:    "daemons",
+		Summary: "Compare daemons with consumers of Redis Streams, and measure idle daemons and a worker's death",
+		Flags: func(flags *pflag.FlagSet) {
+			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
+			flags.StringSliceVar(&s.contenderNames, "contenders", []string{"weft", "redis", rig.Control}, rig.ContendersHelp)
+			flags.IntVar(&s.idleDaemons, "idle-daemons", 100_000, "daemons in scenario idle")
+			flags.DurationVar(&s.idleTime, "idle-time", 10*time.Second, "how long scenario idle watches")
+			flags.IntVar(&s.manyDaemons, "crash-daemons", 10_000, "daemons in the larger case of scenario crash")
+		},
+		Run:     s.run,
+		Helpers: daemonload.Commands(),
+	}
+}
+
+func (s *suite) run(ctx context.Context, r *rig.Rig) error {
+	if s.idleDaemons < 1 || s.manyDaemons < 1 || s.idleTime <= 0 {
+		return errors.New("--idle-daemons, --idle-time and --crash-daemons must be positive")
+	}
+	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
+	if err != nil {
+		return err
+	}
+	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, contender, error) { return find(r, name) }); err != nil {
+		return err
+	}
+	return contest.Run(ctx, r, "daemons", chosen)
+}
+
+// durable has a store sync each write before it answers, and seldom rewrite its file.
+var durable = []string{"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-min-size", "1gb"}
+
+func find(r *rig.Rig, name string) (label string, c contender, err error) {
+	if build, label, ok := servers.FindBuild(r, name); ok {
+		return label, contender{build: build}, nil
+	}
+	switch c.build = servers.OwnBuild(r); name {
+	case "redis":
+		c.store, err = servers.Redis.Find(r, durable...)
+		return "Redis Streams", c, err
+	case "valkey":
+		c.store, err = servers.Valkey.Find(r, durable...)
+		return "Valkey Streams", c, err
+	}
+	return "", c, fmt.Errorf("--contenders has no %q; choose from weft,redis,valkey,control,weft@DIR", name)
+}
+
+// startWeft runs the counters' application until the match ends.
+func startWeft(ctx context.Context, m *contest.Match, build servers.Build, setup servers.Setup) (*servers.Weft, error) {
+	setup.Command = daemonload.WorkerCommand
+	weft, err := build.Start(ctx, m.Rig, setup)
+	if err == nil {
+		m.Keep(weft.Stop, weft.Group...)
+	}
+	return weft, err
+}
