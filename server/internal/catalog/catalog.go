@@ -3,7 +3,6 @@
 package catalog
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -76,12 +75,13 @@ func (d Description) App(local config.Config, application Application, release R
 }
 
 // Explain lists the values in force for an application, or for the instance if name is empty, each with its source.
+// An application that does not run here has none.
 func (d Description) Explain(local config.Config, name string) ([]config.Setting, error) {
 	var application Application
 	if i := slices.IndexFunc(d.Applications, func(a Application) bool { return a.Name == name }); i >= 0 {
 		application = d.Applications[i]
 	} else if name != "" {
-		return nil, fmt.Errorf("%s does not run on %s", name, local.Instance.Name)
+		return nil, nil
 	}
 	values, err := local.Explain(name, application.Release.Args, application.Release.Env, d.Settings)
 	for i, s := range values {
