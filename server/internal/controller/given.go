@@ -44,6 +44,7 @@ func (c *controller) weighGiven() {
 		return
 	}
 	given, earlier := *f.given, f.copy.Given
+	given.Ended = false
 	switch deployed := bootstrap.Find(f.latest, given.Name); {
 	case deployed.Name != "" && given.SameBinary(earlier):
 		// New arguments apply at once, unless that would undo a deploy.
@@ -140,7 +141,7 @@ func (c *controller) lackRelease(refusal error) error {
 	f := &c.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.plan.has(f.given.Name) && f.plan.paths[f.given.Release.Binary.Digest] != "" {
+	if !f.given.Ended && f.plan.paths[f.given.Release.Binary.Digest] != "" {
 		f.deployDue = false
 		return nil
 	}

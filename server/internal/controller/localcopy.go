@@ -32,17 +32,16 @@ func (c *controller) openLocalCopy() (err error) {
 		token, err := c.access.tokens()
 		whyNot = cmp.Or(err, stored.BelongsTo(system, c.instance, token))
 	}
-	var earlier *bootstrap.Given
-	if c.central == nil && whyNot == nil { // for "weft up", the database knows better
-		earlier = stored.Given
-	}
 	given, stamp, err := c.readGiven()
 	f.locked(func() {
 		if f.whyNoCopy = whyNot; whyNot == nil {
 			f.copy = stored
 		}
 		if f.givenStamp, f.deployDue = stamp, c.central != nil; given != nil {
-			f.given = new(given.Succeeding(earlier))
+			f.given = new(given.Succeeding(f.copy.Given))
+			if f.deployDue { // it runs only as a release, unless weighGiven finds otherwise
+				f.given.Over, f.given.Ended = bootstrap.Unknown, true
+			}
 		}
 	})
 	return err
