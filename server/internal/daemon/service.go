@@ -64,11 +64,12 @@ type Options struct {
 
 // Service runs the daemons of a system.
 type Service struct {
-	options  Options
-	wake     chan struct{}
-	stopped  chan struct{}
-	topics   topicQueue
-	database database
+	options   Options
+	wake      chan struct{}
+	stopped   chan struct{}
+	topics    topicQueue
+	database  database
+	gathering gathering
 
 	mutex      sync.Mutex
 	changed    sync.Cond            // of dispatcher, failure and room
@@ -126,6 +127,7 @@ func (s *Service) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		s.gathering.wait(s.wake)
 		if s.seal(r); !s.finish(ctx, r) {
 			return
 		}
@@ -208,6 +210,7 @@ func (s *Service) seal(r *round) {
 		s.signal()
 	}
 	r.batch, r.commitLocks, r.due = x.Seal(r.spare), s.options.Locks.Seal(), x.Due()
+	s.gathering.seal()
 	r.outlets, s.heldBack, s.heldBytes = s.heldBack, r.outlets[:0], 0
 	for _, o := range r.outlets {
 		o.seal()
@@ -220,9 +223,11 @@ func (s *Service) finish(ctx context.Context, r *round) bool {
 		return false
 	}
 	if r.batch != nil {
+		began := time.Now()
 		if !s.persist(ctx, func() error { return s.database.write(ctx, r.batch) }) {
 			return false
 		}
+		s.gathering.stored(time.Since(began))
 		r.spare, r.batch = reusable(r.batch.Records), nil
 	}
 	for _, o := range r.outlets {
@@ -265,6 +270,7 @@ func (s *Service) request(r *dispatch.Request) *protocol.DaemonError {
 	if s.failure != nil && !s.dispatcher.Knows(r.Ticket) {
 		return errStandingStill(s.failure)
 	}
+	s.gathering.arrived.Add(1)
 	s.dispatcher.Request(r)
 	return nil
 }

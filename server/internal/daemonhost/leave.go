@@ -33,6 +33,7 @@ func (h *Host) Leave(ctx context.Context, farewell protocol.DaemonEventKind) {
 	if h.farewell = farewell; h.link != nil {
 		h.describe()
 	}
+	h.crew.dismiss()
 	for _, id := range slices.Collect(maps.Keys(h.seats)) {
 		await(func() bool { return h.working < mostFarewells })
 		if s := h.seats[id]; s != nil && ctx.Err() == nil {

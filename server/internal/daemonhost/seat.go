@@ -1,9 +1,7 @@
 package daemonhost
 
 import (
-	"context"
 	"errors"
-	"runtime/pprof"
 	"slices"
 	"time"
 
@@ -57,33 +55,21 @@ func (s *seat) wake() {
 	if !s.working {
 		s.working = true
 		s.host.working++
-		go s.work()
+		s.host.enqueue(s)
 	}
 }
 
+// work returns when nothing waits. It releases the host's mutex during events.
 func (s *seat) work() {
-	// The label finds a blocked event's stack, and tells daemons apart in the program's own profiles.
-	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels(stackLabel, s.id)))
 	h := s.host
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	finished := false
-	defer func() {
-		if !finished { // an event called runtime.Goexit
-			go s.work()
+	for len(s.queue) > 0 || h.farewell != 0 && s.token != 0 {
+		if len(s.queue) == 0 {
+			s.bidFarewell()
+			continue
 		}
-	}()
-	for len(s.queue) > 0 {
 		j := s.queue[0]
 		s.queue[0], s.queue = nil, s.queue[1:]
 		s.handle(j)
-	}
-	if h.farewell != 0 {
-		s.bidFarewell()
-	}
-	if finished = true; len(s.queue) > 0 { // it grew during the farewell
-		go s.work()
-		return
 	}
 	if s.queue, s.working = nil, false; s.token == 0 {
 		delete(h.seats, s.id)
