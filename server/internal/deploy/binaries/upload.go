@@ -62,7 +62,7 @@ func (s *Shelf) Begin(announced catalog.Upload, maxSize config.Size) (string, er
 	// Once as it is put together, and once in the database.
 	var disk unix.Statfs_t
 	if needed := uint64(2*announced.Size + reserve); unix.Statfs(s.dir, &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < needed {
-		return "", fmt.Errorf("no space left on the disk of central services: the upload needs %d MiB, and %d MiB are free", needed>>20, disk.Bavail*uint64(disk.Bsize)>>20)
+		return "", fmt.Errorf("the disk of central services is full: the upload needs %d MiB, and %d MiB are free", needed>>20, disk.Bavail*uint64(disk.Bsize)>>20)
 	}
 	file, err := os.CreateTemp(s.dir, ".upload-")
 	if err != nil {

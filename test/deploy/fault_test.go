@@ -1,0 +1,141 @@
+package deploy_test
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/weft/weft/internal/pgtest"
+	"github.com/weft/weft/internal/systemtest"
+	"github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/server"
+)
+
+func TestABadReleaseIsRolledBackEverywhereAndShowsItsStderr(t *testing.T) {
+	t.Parallel()
+	s := start(t, setup{instances: 3, config: noProbation})
+	finish, v2 := s.load(s.urls()...), s.binary("v2")
+	const fallback = "shop is rolled back to release 1"
+	s.expect(s.background("deploy", v2, "-fault", "step"), 1, "one-time step of release 2 failed", "no such column", fallback)
+	s.expect(s.background("deploy", v2, "-exits-on", "web1"), 1, "release 3 of shop failed on web1", `cannot read the price list \x1b[2J`, fallback)
+	s.expect(s.background("deploy", "--timeout", "2s", v2, "-fault", "unready"), 1, "not ready after 2s", "the cache is cold", fallback)
+	s.expectServing("v1")
+	s.expect(s.background("deploy", s.binary("v3"), "-exits-on", "web3"), 1, "web2: release 5 serves", "failed on web3", "web1: rolled back", "web2: rolled back", fallback)
+	s.expectServing("v1")
+	if versions := finish(); slices.Contains(versions, "v2") {
+		t.Error("a release that never got ready has had a request")
+	}
+
+	s.Run("config", "set", "deploy.probation", "1m")
+	s.expect(s.background("deploy", v2, "-fault", "crash"), 1, "just after the switch", "a late surprise", fallback)
+	s.expectServing("v1")
+	var states []string
+	for _, release := range list[server.ReleaseStatus](s, "releases", "shop") {
+		states = append(states, release.State)
+	}
+	equal(t, states, "current", "failed", "failed", "failed", "failed", "failed")
+}
+
+func TestDeploysAtOnceAKilledCommandAndAnAbort(t *testing.T) {
+	t.Parallel()
+	s := start(t, setup{instances: 2, config: noProbation})
+	finish := s.load(s.urls()...)
+	first := s.background("deploy", s.binary("v2"), "-gate", "web2")
+	open := s.awaitGate()
+	second := s.background("deploy", "--no-args", s.binary("v3"))
+	second.AwaitOutput("waiting for the deploy of shop by admin")
+	systemtest.Contains(t, s.Run("locks"), "weft.deploy")
+	open()
+	s.expect(first, 0, "shop serves release 2 on 2 instances")
+	s.expect(second, 0, "shop serves release 3 on 2 instances")
+	s.expectServing("v3")
+
+	s.closeGate()
+	killed := s.background("deploy", s.binary("v2"), "-gate", "web2")
+	open = s.awaitGate()
+	killed.Signal(syscall.SIGKILL)
+	killed.Wait()
+	open()
+	s.awaitRolloutEnd()
+	s.expectServing("v2")
+
+	for _, gate := range []string{"web2", "v4"} { // halfway through the instances, and in the one-time step
+		s.closeGate()
+		aborted := s.background("deploy", s.binary(strings.Replace(gate, "web2", "v3", 1)), "-gate", gate)
+		s.awaitGate()
+		systemtest.Contains(t, s.Run("rollback", "shop"), "the deploy is aborted; shop is rolled back to release 4")
+		s.expect(aborted, 1, "aborted by admin")
+		s.expectServing("v2")
+		waiter := testenv.Must(strconv.Atoi(s.noted("waiting")[0]))
+		testenv.Eventually(t, "the aborted release's process to end", func() bool { return !systemtest.Alive(waiter) })
+	}
+	finish()
+}
+
+func (s *system) killCentral() {
+	s.t.Helper()
+	pid := s.Running("central")
+	testenv.Check(s.t, syscall.Kill(pid, syscall.SIGKILL))
+	s.Running("central", pid)
+}
+
+func TestTheCommandFollowsThroughACrashOfCentralServicesAtEachStage(t *testing.T) {
+	t.Parallel()
+	pgtest.Both(t, func(t *testing.T, url string) {
+		s := start(t, setup{instances: 2, config: noProbation, database: url})
+		finish := s.load(s.urls()...)
+		crashAtGate := func(version string, args ...string) *systemtest.Process {
+			s.closeGate()
+			p := s.background(append([]string{"deploy", s.binary(version)}, args...)...)
+			open := s.awaitGate()
+			s.killCentral()
+			open()
+			return p
+		}
+		s.expect(crashAtGate("v2", "-gate", "v2"), 0, "central services are away", "shop serves release 2 on 2 instances")
+		s.expect(crashAtGate("v3", "-gate", "web2"), 0, "shop serves release 3 on 2 instances")
+		s.expectServing("v3")
+		s.expect(crashAtGate("v2", "-gate", "web2", "-exits-on", "web2"), 1, "price list", "rolled back to release 3")
+		s.expectServing("v3")
+
+		s.Run("config", "set", "deploy.probation", "1s")
+		p := s.background("deploy", "--no-args", s.binary("v4"))
+		p.AwaitOutput("uploading")
+		s.killCentral()
+		p.AwaitOutput("web2: release 5 serves")
+		s.killCentral()
+		s.expect(p, 0, "shop serves release 5 on 2 instances")
+		s.expectServing("v4")
+		equal(t, s.noted("steps"), "v1", "v2", "v3", "v4")
+		finish()
+	})
+}
+
+func TestInstancesThatAreDownPausedOrNewEndOnTheRelease(t *testing.T) {
+	t.Parallel()
+	s := start(t, setup{instances: 4, config: noProbation})
+	healthy, dying, paused, down := s.instances[0], s.instances[1], s.instances[2], s.instances[3]
+	down.Run("stop")
+	p := s.background("deploy", s.binary("v2"), "-gate", dying.name)
+	open := s.awaitGate()
+	newcomer := s.join()
+	newcomer.awaitPort()
+	s.expectServing("v1", newcomer)
+	paused.Signal(syscall.SIGSTOP)
+	defer paused.Signal(syscall.SIGCONT)
+	dying.Signal(syscall.SIGKILL)
+	s.expect(p, 0, "web2 is down", "web3 is down", "web4 is down", "shop serves release 2 on 2 instances")
+	s.expectServing("v2", healthy, newcomer)
+
+	open()
+	paused.Signal(syscall.SIGCONT)
+	testenv.Eventually(t, "the paused instance to catch up", func() bool { return paused.get("/") == "v2" })
+	for _, i := range []*instance{dying, down} {
+		s.launch(i, i.Home)
+		i.awaitPort()
+		testenv.Eventually(t, i.name+" to be ready", func() bool { return !strings.HasPrefix(i.get("/_weft/ready"), "503") })
+		s.expectServing("v2", i)
+	}
+}
