@@ -16,8 +16,9 @@ func main() {
 	stockDir := flag.String("stock", ".weft/shop-stock", "the directory in which all workers keep the stock")
 	flag.Parse()
 
+	provideStock(*stockDir)
 	store := newStore()
-	server := &http.Server{Addr: *addr, Handler: routes(store, stock{*stockDir}), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Addr: *addr, Handler: routes(store), ReadHeaderTimeout: 10 * time.Second}
 	server.RegisterOnShutdown(store.endSubscriptions)
 	if err := app.Serve(server); !errors.Is(err, http.ErrServerClosed) {
 		log.Fatal(err)

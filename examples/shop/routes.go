@@ -21,7 +21,7 @@ var index = template.Must(template.New("index").Funcs(template.FuncMap{
 	"price": func(cents int) string { return fmt.Sprintf("€%d.%02d", cents/100, cents%100) },
 }).Parse(indexSource))
 
-func routes(s *store, shelves stock) http.Handler {
+func routes(s *store) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		_ = index.Execute(w, catalogue) // fails only when the client has left
@@ -32,8 +32,8 @@ func routes(s *store, shelves stock) http.Handler {
 	mux.HandleFunc("GET /export", s.handleExport)
 	mux.HandleFunc("GET /events", s.handleEvents)
 	mux.Handle("POST /api/quote", app.Expose("shop.quote"))
-	mux.HandleFunc("GET /stock", shelves.handleList)
-	mux.HandleFunc("POST /stock/{id}", shelves.handleChange)
+	mux.HandleFunc("GET /stock", listStock)
+	mux.HandleFunc("POST /stock/{id}", changeStock)
 	return mux
 }
 

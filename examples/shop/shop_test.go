@@ -22,7 +22,7 @@ func call(shop http.Handler, method, target, form string) *httptest.ResponseReco
 
 func TestRoutes(t *testing.T) {
 	t.Setenv("WEFT_CENTRAL", "")
-	shop := routes(newStore(), stock{t.TempDir()})
+	shop := routes(newStore())
 	for _, step := range []struct {
 		method, target, form string
 		status               int
@@ -42,7 +42,7 @@ func TestRoutes(t *testing.T) {
 		{"HEAD", "/events", "", 200, ""},
 		{"POST", "/stock/reed", "change=many", 422, ""},
 		{"POST", "/stock/..%2Fx", "change=1", 422, ""},
-		{"POST", "/stock/reed", "change=1", 503, "not available"}, // without central services
+		{"POST", "/stock/reed", "change=1", 503, "not available"}, // the service has not been started
 		{"GET", "/elsewhere", "", 404, ""},
 	} {
 		if reply := call(shop, step.method, step.target, step.form); reply.Code != step.status || !strings.Contains(reply.Body.String(), step.body) {
@@ -57,14 +57,14 @@ func TestRoutes(t *testing.T) {
 func TestFullBookRefusesOrders(t *testing.T) {
 	s := newStore()
 	s.orders = make([]order, maxOrders)
-	if reply := call(routes(s, stock{}), "POST", "/orders", "product=reed"); reply.Code != http.StatusInsufficientStorage || s.orderCount() != maxOrders {
+	if reply := call(routes(s), "POST", "/orders", "product=reed"); reply.Code != http.StatusInsufficientStorage || s.orderCount() != maxOrders {
 		t.Errorf("status %d, %d orders", reply.Code, s.orderCount())
 	}
 }
 
 func TestEventsFlowUntilShutdown(t *testing.T) {
 	s := newStore()
-	server := httptest.NewServer(routes(s, stock{}))
+	server := httptest.NewServer(routes(s))
 	defer server.Close()
 	client := http.Client{Timeout: testenv.Patience}
 	response, err := client.Get(server.URL + "/events")
@@ -72,7 +72,7 @@ func TestEventsFlowUntilShutdown(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	call(routes(s, stock{}), "POST", "/orders", "product=reed")
+	call(routes(s), "POST", "/orders", "product=reed")
 	events := bufio.NewReader(response.Body)
 	if line, err := events.ReadString('\n'); line != `data: {"id":1,"product":"reed"}`+"\n" {
 		t.Errorf("got %q, %v", line, err)

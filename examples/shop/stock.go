@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -14,11 +15,35 @@ import (
 	"github.com/weft/weft/server/app"
 )
 
-// stock is a directory with a file for each product. All workers share it, so a
-// mutex would not keep two changes apart. A lock does, until its handler returns.
-type stock struct{ dir string }
+// stock is a service. The shop sells on without it, as you can see after
+//
+//	weft service stop shop stock
+type stock interface {
+	count(productID string) (int, error)
+	setCount(productID string, count int) error
+}
 
-func (s stock) count(productID string) (count int, err error) {
+func provideStock(dir string) {
+	app.Provide(app.Service[stock]{Name: "stock", Start: func(context.Context) (stock, error) {
+		shelves := stockFiles{dir}
+		_, err := countAll(shelves)
+		return shelves, err
+	}})
+}
+
+func countAll(s stock) (counts map[string]int, err error) {
+	counts = map[string]int{}
+	for i := 0; err == nil && i < len(catalogue); i++ {
+		counts[catalogue[i].ID], err = s.count(catalogue[i].ID)
+	}
+	return counts, err
+}
+
+// stockFiles is a directory with a file for each product. All workers share it, so a
+// mutex would not keep two changes apart. A lock does, until its handler returns.
+type stockFiles struct{ dir string }
+
+func (s stockFiles) count(productID string) (count int, err error) {
 	text, err := os.ReadFile(filepath.Join(s.dir, productID))
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
@@ -29,7 +54,7 @@ func (s stock) count(productID string) (count int, err error) {
 	return count, err
 }
 
-func (s stock) setCount(productID string, count int) error {
+func (s stockFiles) setCount(productID string, count int) error {
 	path := filepath.Join(s.dir, productID)
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return err
@@ -40,12 +65,16 @@ func (s stock) setCount(productID string, count int) error {
 	return os.Rename(path+".new", path)
 }
 
-func (s stock) handleChange(w http.ResponseWriter, r *http.Request) {
+func changeStock(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("id")
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
 	change, err := strconv.ParseInt(r.FormValue("change"), 10, 32)
 	if err != nil || !inCatalogue(id) {
 		http.Error(w, "name a product, and give change as a whole number", http.StatusUnprocessableEntity)
+		return
+	}
+	s, err := app.Find[stock](r.Context())
+	if failed(w, err) {
 		return
 	}
 	lock, err := app.Lock(r.Context(), client.Exclusive("stock", id))
@@ -66,14 +95,16 @@ func (s stock) handleChange(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// handleList gives all counts as of one moment: the shorter key covers every product.
-func (s stock) handleList(w http.ResponseWriter, r *http.Request) {
-	_, err := app.Lock(r.Context(), client.Shared("stock"))
-	counts := map[string]int{}
-	for i := 0; err == nil && i < len(catalogue); i++ {
-		counts[catalogue[i].ID], err = s.count(catalogue[i].ID)
+// listStock gives all counts as of one moment: the shorter key covers every product.
+func listStock(w http.ResponseWriter, r *http.Request) {
+	s, err := app.Find[stock](r.Context())
+	if failed(w, err) {
+		return
 	}
-	if !failed(w, err) {
+	if _, err := app.Lock(r.Context(), client.Shared("stock")); failed(w, err) {
+		return
+	}
+	if counts, err := countAll(s); !failed(w, err) {
 		writeJSON(w, http.StatusOK, counts)
 	}
 }

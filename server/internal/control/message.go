@@ -80,6 +80,8 @@ const (
 
 // From a worker to the controller.
 const (
+	// Preparing says that the program has been asked to serve, and is getting ready.
+	Preparing Kind = "preparing"
 	// Hello says that the program is ready to serve, with its Version, Limits and Functions.
 	Hello Kind = "hello"
 	// Leaving says that the program has begun to shut down, with the Reason if that is a failure.

@@ -18,6 +18,7 @@ type conversation struct {
 	// The controller's mutex guards the rest.
 	answers     []string // from its Hello
 	hasServices bool
+	preparing   bool
 
 	hasDaemonClasses bool // the same
 }
@@ -39,7 +40,7 @@ func (c *controller) answerer(p *child, question string) control.Answerer {
 	}[question]
 }
 
-// converse reports whether a child's message was a question or an answer.
+// converse reports whether a child's message was all for the conversation.
 func (c *controller) converse(p *child, message control.Message) bool {
 	switch message.Kind {
 	case control.Ask:
@@ -47,6 +48,8 @@ func (c *controller) converse(p *child, message control.Message) bool {
 	case control.Answer:
 		message.Files = nil // closed already
 		p.asked.Answered(message)
+	case control.Preparing:
+		c.locked(func() { p.preparing = true })
 	case control.Hello:
 		c.locked(func() { p.answers = message.Answers })
 		return false

@@ -31,6 +31,8 @@ func (p *child) awaited() string {
 		return "get ready"
 	case p.unit.recipe.settings.ReadyPath != "":
 		return "answer " + p.unit.recipe.settings.ReadyPath + " with 2xx (app.ready_path)"
+	case p.preparing:
+		return "get its data sources, services and readiness checks ready"
 	}
 	return "call app.ListenAndServe or app.Serve"
 }

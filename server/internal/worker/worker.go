@@ -131,6 +131,9 @@ func Serve(server *http.Server, functions *client.Functions, ownServer bool, pro
 
 // start returns http.ErrServerClosed if the worker was told to stop meanwhile.
 func (w *worker) start(hello *control.Message, a *anchor, terminated <-chan os.Signal) error {
+	if l, err := controller(); err == nil { // join reports either error
+		_ = l.channel.Send(control.Message{Kind: control.Preparing})
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	started := make(chan error, 1)
