@@ -88,9 +88,6 @@ func (s *queueSet) register(queue Queue, resize resizer) {
 	if err := schedule.CheckAll(ownQueue, append(s.declared, d)); err != nil {
 		panic("weft: " + err.Error())
 	}
-	if queue.TripAfter > 0 && queue.Timeout == 0 {
-		panic("weft: the queue " + cmp.Or(queue.Name, ownQueue) + " has TripAfter, which needs a Timeout")
-	}
 	before := len(s.declared)
 	if before == 0 {
 		addPart(part{start: s.start, hello: s.hello, stop: s.stop})

@@ -25,7 +25,11 @@ func (q *Queue) TimedOut() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b := &q.breaker
-	if b.timeouts++; b.tripped || q.settings.TripAfter == 0 || b.timeouts < q.settings.TripAfter {
+	if b.tripped || q.settings.TripAfter == 0 {
+		return
+	}
+	q.doubted.Store(true)
+	if b.timeouts++; b.timeouts < q.settings.TripAfter {
 		return
 	}
 	b.tripped, b.lastTry = true, q.now()
@@ -39,6 +43,9 @@ func (q *Queue) TimedOut() {
 // Succeeded says that a request was answered in time. Only a probe restores a tripped queue:
 // one that began earlier says nothing about the present.
 func (q *Queue) Succeeded(t *Ticket) {
+	if !q.doubted.Load() {
+		return
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if t.probe || !q.breaker.tripped {
@@ -47,6 +54,7 @@ func (q *Queue) Succeeded(t *Ticket) {
 }
 
 func (q *Queue) restore() {
+	q.doubted.Store(false)
 	was := q.breaker.tripped
 	if q.breaker = (breaker{}); was {
 		q.guard()
@@ -72,7 +80,7 @@ func (q *Queue) Tick() Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := q.now()
-	q.advance(now)
+	q.advance(now, shedPerTick)
 	q.noteRest(now)
 	q.offers = slices.DeleteFunc(q.offers, func(o *Offer) bool {
 		use := o.use.Load()

@@ -73,7 +73,7 @@ func (m *model) check(t *rapid.T) {
 		m.running, m.granted = append(m.running, r), m.granted+1
 	}
 	m.started = nil
-	if !m.settings.Hold.exit() && slices.ContainsFunc(m.waiting, func(r *request) bool { return m.hasFreeSlot(r.lane) }) {
+	if !m.settings.Hold.exit() && slices.ContainsFunc(m.waiting, func(r *request) bool { return m.hasFreeSlot(r.lane) && !m.spares(r.lane, m.now) }) {
 		t.Fatal("a slot was lost: a request waits although one is free")
 	}
 	if got := m.status(m.now); got.Running != len(m.running) || got.Waiting != len(m.waiting) || got.Started != m.granted {

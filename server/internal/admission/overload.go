@@ -23,6 +23,13 @@ const (
 	calm = time.Second
 )
 
+// A backlog is shed a little at each arrival and departure, and more at a tick, since
+// thousands of refusals at once would hold up the requests that do run.
+const (
+	shedPerEvent = 2
+	shedPerTick  = 256
+)
+
 // roundsOfPatience is how long a request of each priority may wait under standing overload.
 var roundsOfPatience = [rankReturned]time.Duration{1, 3, 10}
 
@@ -31,11 +38,15 @@ type overload struct {
 	growth   time.Duration // rounds in which the backlog grew, less those in which it did not
 	// backlog is arrivals less grants, so it also grows by those who left or were refused.
 	backlog, peak int
+	growing       bool          // in the last round
+	lastGranted   int           // in the last round
 	lastRound     time.Duration // its length
 	lastBusy      time.Duration // when requests last waited
 
 	began                    time.Duration // of this round
 	arrived, granted, gaveUp int
+
+	reserve reserve
 }
 
 func (o *overload) patience(r rank) time.Duration {
@@ -45,18 +56,30 @@ func (o *overload) patience(r rank) time.Duration {
 	return roundsOfPatience[r] * o.lastRound
 }
 
+// weight is how much the last round counts.
+func (o *overload) weight() time.Duration { return min(o.lastRound, heaviestRound) }
+
+// hasBegun does not wait for the round's end: once clients give up, those that run are about to as well.
+func (o *overload) hasBegun() bool {
+	impatient := 10*o.gaveUp >= o.lastGranted && o.growth > max(o.weight(), shortestOverload)
+	return o.growing && (impatient || o.growth >= longestBurst)
+}
+
 func (o *overload) endRound(now time.Duration) {
-	o.lastRound = now - o.began
-	weight := min(o.lastRound, heaviestRound)
-	if o.backlog += o.arrived - o.granted; o.backlog > o.peak {
-		o.peak, o.growth = o.backlog, o.growth+weight
-		impatient := 10*o.gaveUp >= o.granted && o.growth > max(weight, shortestOverload)
-		if o.standing = o.standing || impatient || o.growth >= longestBurst; o.standing {
-			o.growth = calm + weight
-		}
-	} else if o.growth -= weight; o.growth <= 0 {
+	o.lastRound, o.lastGranted = now-o.began, o.granted
+	o.backlog += o.arrived - o.granted
+	if o.growing = o.backlog > o.peak; o.growing {
+		o.peak, o.growth = o.backlog, o.growth+o.weight()
+	} else if o.growth -= o.weight(); o.growth <= 0 {
 		o.standing, o.growth, o.peak = false, 0, o.backlog
 	}
+	if o.standing {
+		o.growth = min(o.growth, calm+o.weight())
+	}
+	if o.reserve.bunching = 0; o.growth > 0 {
+		o.reserve.bunching = int64(o.reserve.longestGap) * int64(o.granted) / int64(o.lastRound)
+	}
+	o.reserve.longestGap = 0
 	o.began, o.arrived, o.granted, o.gaveUp = now, 0, 0, 0
 }
 
@@ -67,11 +90,12 @@ func (q *Queue) judgeLoad(now time.Duration) {
 		q.forgetLoad(now)
 		return
 	}
-	if o.lastBusy = now; now-o.began < shortestRound || o.granted < grantsPerRound {
-		return
-	}
 	was := o.standing
-	if o.endRound(now); o.standing && !was {
+	if o.lastBusy = now; now-o.began >= shortestRound && o.granted >= grantsPerRound {
+		o.endRound(now)
+	}
+	if !was && o.hasBegun() {
+		o.standing, o.growth = true, calm+o.weight()
 		q.report(EventOverloaded)
 	} else if was && !o.standing {
 		q.report(EventRelieved)
@@ -89,5 +113,5 @@ func (q *Queue) forgetLoad(now time.Duration) {
 	if q.overload.standing {
 		q.report(EventRelieved)
 	}
-	q.overload = overload{began: now}
+	q.overload = overload{began: now, reserve: reserve{lastGrant: now}}
 }

@@ -162,3 +162,12 @@ func TestWhatIsNotOverloadIsNeverShed(t *testing.T) {
 		})
 	}
 }
+
+func TestSlotsInStepDoNotDelayImportantRequests(t *testing.T) {
+	s := newTraffic(t, 32, 20*time.Millisecond, time.Second)
+	s.run(10*time.Second, 16000) // takes all slots within 2 ms
+	slices.Sort(s.importantWait)
+	if p99 := s.importantWait[len(s.importantWait)*99/100]; p99 > s.handler/2 || s.inTime < 15500 {
+		t.Errorf("important requests waited %v, and %d of 16,000 were in time", p99, s.inTime)
+	}
+}

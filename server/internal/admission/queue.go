@@ -32,6 +32,7 @@ type Queue struct {
 
 	waiting atomic.Int32
 	guarded atomic.Bool // held or tripped, so that no request may pass by the mutex
+	doubted atomic.Bool // there have been timeouts, so a success is news
 
 	mu       sync.Mutex
 	settings Settings
@@ -92,10 +93,12 @@ func (l *Lane) Enter(t *Ticket, w Waiter, priority Priority) Refusal {
 	}
 
 	q.noteRest(now)
-	q.overload.arrived++
+	if q.overload.arrived++; priority == High {
+		q.overload.reserve.expectedUntil = now + reserveMemory
+	}
 	q.stall.wanted(now)
 	l.add(t)
-	if q.advance(now); t.lane == nil || q.Waiting() <= q.settings.Length {
+	if q.advance(now, shedPerEvent); t.lane == nil || q.Waiting() <= q.settings.Length {
 		return Admitted
 	}
 	victim, reason := q.leastWanted(), Full
@@ -182,51 +185,54 @@ func (q *Queue) change(do func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	do()
-	q.advance(q.now())
+	q.advance(q.now(), shedPerEvent)
 }
 
 // advance refuses the requests that have waited too long, and gives free slots to the others.
-func (q *Queue) advance(now time.Duration) {
+func (q *Queue) advance(now time.Duration, mostShed int) {
 	if len(q.occupied) == 0 {
 		return
 	}
 	q.judgeLoad(now)
 	for _, l := range slices.Backward(q.occupied) { // a lane leaves the list with its last request
-		q.trim(l, now)
+		q.trim(l, now, mostShed)
 	}
 	for !q.settings.Hold.exit() {
-		t := q.mostWanted()
+		t := q.mostWanted(now)
 		if t == nil {
 			return
 		}
-		q.turn++
-		if offer := t.lane.take(q.turn); offer != nil { // or else a Take that was under way has it
+		if q.turn++; q.isStale(t, now) {
+			q.refuse(t, Shed)
+		} else if offer := t.lane.take(q.turn); offer != nil { // or else a Take that was under way has it
 			q.overload.granted++
+			q.overload.reserve.granted(now)
 			q.remove(t)
 			t.waiter.Granted(offer)
 		}
 	}
 }
 
-func (q *Queue) trim(l *Lane, now time.Duration) {
-	shedding := q.overload.standing && l.Staffed()
+func (q *Queue) trim(l *Lane, now time.Duration, mostShed int) {
 	for r := range ranks {
-		limit, reason := q.settings.Wait, Expired
-		if patience := q.overload.patience(r); shedding && patience < limit {
-			limit, reason = patience, Shed
+		waiting := &l.ranks[r]
+		for waiting.oldest != nil && now-waiting.oldest.since >= q.settings.Wait {
+			q.overload.gaveUp++
+			q.refuse(waiting.oldest, Expired)
 		}
-		for t := l.ranks[r].oldest; t != nil && now-t.since >= limit; t = l.ranks[r].oldest {
-			if reason == Expired {
-				q.overload.gaveUp++
-			}
-			q.refuse(t, reason)
+		for ; mostShed > 0 && waiting.oldest != nil && q.isStale(waiting.oldest, now) && l.Staffed(); mostShed-- {
+			q.refuse(waiting.oldest, Shed)
 		}
 	}
 }
 
+func (q *Queue) isStale(t *Ticket, now time.Duration) bool {
+	return q.overload.standing && now-t.since >= q.overload.patience(t.rank)
+}
+
 // mostWanted returns the next request for which there is a slot. Under standing overload the newest
 // goes first: not all can run, and its client is the most likely to be there for the reply.
-func (q *Queue) mostWanted() (best *Ticket) {
+func (q *Queue) mostWanted(now time.Duration) (best *Ticket) {
 	for _, l := range q.occupied {
 		if free, _ := l.leastBusy(0); free == nil {
 			continue
@@ -234,6 +240,9 @@ func (q *Queue) mostWanted() (best *Ticket) {
 		r := rankReturned
 		for l.ranks[r].oldest == nil {
 			r--
+		}
+		if r < rankOf(High) && q.spares(l, now) {
+			continue
 		}
 		if best != nil && r > best.rank {
 			best = nil

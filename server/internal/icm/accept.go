@@ -17,6 +17,8 @@ const (
 	acceptsPerTurn = 64
 	// maxRefusing is how many connections beyond the limit are being told 503 at a time.
 	maxRefusing = 64
+	// usualFiles is how many descriptors the kernel is to have room for from the start, at 8 bytes each.
+	usualFiles = 1<<15 - 1
 )
 
 // acceptor deals new connections out to the loops in turn, which spreads a
@@ -56,6 +58,7 @@ func newAcceptor(l *loop, fds []int, workers int) (*acceptor, error) {
 	}
 	a := &acceptor{loop: l, files: files.Cur}
 	a.reserveFor(workers)
+	go growFileTable(min(a.limit, usualFiles))
 	for i, fd := range fds {
 		ln := &listener{Listener: config.Listener{Address: l.icm.functions.Address}, acceptor: a, fd: fd, forCalls: i >= len(settings.Listeners)}
 		if !ln.forCalls {
@@ -69,6 +72,14 @@ func newAcceptor(l *loop, fds []int, workers int) (*acceptor, error) {
 		a.listeners = append(a.listeners, ln)
 	}
 	return a, nil
+}
+
+// growFileTable spares the loops a pause in a rush of connections: each time that the kernel doubles
+// the descriptor table of a process with threads, it waits for an RCU grace period.
+func growFileTable(size int64) {
+	if fd, err := unix.FcntlInt(uintptr(unix.Stdin), unix.F_DUPFD_CLOEXEC, int(size)); err == nil {
+		unix.Close(fd)
+	}
 }
 
 // reserveFor has connections leave descriptors for the links of every worker and its successors.

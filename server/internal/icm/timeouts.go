@@ -166,6 +166,7 @@ func (c *conn) expire() {
 	case c.wait == waitBody:
 		c.fail(http.StatusRequestTimeout, "the request's body stalled")
 	case c.wait == waitReply:
+		c.exchange.place.Queue.TimedOut()
 		c.fail(http.StatusGatewayTimeout, "the handler did not reply in time")
 	case c.wait == waitSend:
 		c.reset()

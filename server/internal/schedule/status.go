@@ -8,6 +8,9 @@ import (
 	"github.com/weft/weft/server/internal/admission"
 )
 
+// heaviestQueue keeps a long line at a few slots from outweighing all other queues.
+const heaviestQueue = 2 * protocol.FullLoad
+
 // Status is what a queue is doing.
 type Status struct {
 	Name string   `json:"name"`
@@ -50,7 +53,7 @@ func (s *Scheduler) Tick() (load int64) {
 // loadOf takes a worker to have room for at most FullLoad requests: the default number of slots is a safety limit.
 func loadOf(status admission.Status) int {
 	room := max(min(status.Slots, status.Workers*protocol.FullLoad), 1)
-	load := (status.Running + status.Waiting) * protocol.FullLoad / room
+	load := min((status.Running+status.Waiting)*protocol.FullLoad/room, heaviestQueue)
 	if status.Refusing() {
 		return max(load, protocol.FullLoad)
 	}
