@@ -299,7 +299,7 @@ func TestTaskGetsItsInputAndExplainsItsEnd(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	step := catalog.Step{Application: shop(2, "-fail-while", "/")}
-	r.expectError(r.runStep(t.Context(), step, subjectPath), "the one-time step of release 2 of shop failed: exit status 1", "r2 has no database")
+	r.expectError(r.runStep(t.Context(), step, subjectPath), "exit status 1", "r2 has no database")
 	step = catalog.Step{Application: shop(3, "-gate", "/"), Timeout: time.Millisecond}
 	r.expectError(r.runStep(t.Context(), step, subjectPath), "had not finished after 1ms (deploy.step_timeout)")
 }

@@ -73,7 +73,7 @@ func (c *controller) runStep(ctx context.Context, step catalog.Step, path string
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it had not finished after %v (deploy.step_timeout)", config.Duration(timeout)))
 	defer cancel()
 	if failure := c.runOnce(ctx, &unit{name: step.Application.Name + "/step", role: RoleTask, recipe: r, task: new(task)}); failure != nil {
-		return fmt.Errorf("the one-time step of %v failed: %s", r, failure.account())
+		return errors.New(failure.account()) // central services say whose step it was
 	}
 	return nil
 }
