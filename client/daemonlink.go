@@ -22,7 +22,9 @@ type DaemonLink struct {
 	stream net.Conn // socket, or TLS over it
 	reader *protocol.Reader
 	pipe   *framepipe.Pipe
-	heard  atomic.Bool
+
+	heard   atomic.Bool
+	checked atomic.Int64 // when Err last read the uptime
 }
 
 // HostDaemons calls serve with one link after another, until ctx or the client ends. serve reads
@@ -143,7 +145,8 @@ func (l *DaemonLink) Send(frame interface{ Append([]byte) []byte }) { l.pipe.Sen
 
 // Err returns nil while the lease is sure to last. It looks at the clock, and so notices a pause at once.
 func (l *DaemonLink) Err() error {
-	if uptime() >= time.Duration(l.term.until.Load()) {
+	// The wall clock counts a suspension too, and needs no system call.
+	if now := time.Now().UnixMilli(); l.checked.Swap(now) != now && uptime() >= time.Duration(l.term.until.Load()) {
 		l.term.cancel(ErrLapsed)
 	}
 	if !l.term.ended() {
