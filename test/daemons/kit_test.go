@@ -22,7 +22,10 @@ func TestMain(m *testing.M) {
 	systemtest.Main(m)
 }
 
-const subject = "test/daemons/subject"
+const (
+	subject     = "test/daemons/subject"
+	noProbation = "[deploy]\nprobation = \"0s\"\n"
+)
 
 var (
 	must     = testenv.Check
@@ -75,7 +78,7 @@ func (r *rig) in(t *testing.T) *rig {
 
 func (r *rig) deploy(args ...string) {
 	r.t.Helper()
-	r.Run(append([]string{"deploy", systemtest.Build(r.t, subject)}, args...)...)
+	r.Run(append([]string{"deploy", systemtest.BuildPlain(r.t, subject)}, args...)...)
 }
 
 func (r *rig) context() context.Context {
