@@ -30,9 +30,9 @@ var (
 )
 
 type (
-	core   interface{}
-	search interface{}
-	pages  interface{}
+	core   any
+	search any
+	pages  any
 )
 
 func main() {
