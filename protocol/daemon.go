@@ -138,7 +138,11 @@ func (r *DaemonRequest) Append(dst []byte) []byte {
 }
 
 // Decode reads a payload, and keeps none of its memory.
-func (r *DaemonRequest) Decode(payload []byte) error { return decodeCoded(payload, r.code) }
+func (r *DaemonRequest) Decode(payload []byte) error {
+	c := wire.Codec{Buf: payload, Reading: true}
+	r.code(&c)
+	return c.Err
+}
 
 // Check returns why the request is too large to be made, or nil.
 func (r *DaemonRequest) Check() *DaemonError {
@@ -165,7 +169,9 @@ type DaemonOutcome struct {
 
 // Code writes or reads the fields.
 func (o *DaemonOutcome) Code(c *wire.Codec) {
-	wire.Optional(c, &o.Err, (*DaemonError).code)
+	if wire.Present(c, &o.Err) {
+		o.Err.code(c)
+	}
 	wire.Text(c, &o.ID)
 	wire.Number(c, &o.Number)
 	wire.Bytes(c, &o.Data)
@@ -192,7 +198,11 @@ func (r *DaemonReply) Append(dst []byte) []byte {
 }
 
 // Decode reads a payload, and keeps none of its memory.
-func (r *DaemonReply) Decode(payload []byte) error { return decodeCoded(payload, r.code) }
+func (r *DaemonReply) Decode(payload []byte) error {
+	c := wire.Codec{Buf: payload, Reading: true}
+	r.code(&c)
+	return c.Err
+}
 
 // DaemonMessageID returns the ID of a daemon's message or timer.
 func DaemonMessageID(daemon string, number uint64) string {

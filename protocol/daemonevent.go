@@ -157,7 +157,9 @@ func (e *DaemonEvent) code(c *wire.Codec) {
 	wire.Text(c, &e.ID)
 	wire.Number(c, &e.Token)
 	wire.Number(c, &e.Kind)
-	wire.Optional(c, &e.Open, (*DaemonOpen).code)
+	if wire.Present(c, &e.Open) {
+		e.Open.code(c)
+	}
 	wire.Bool(c, &e.First)
 	wire.Number(c, &e.Number)
 	wire.Text(c, &e.Name)
@@ -166,7 +168,7 @@ func (e *DaemonEvent) code(c *wire.Codec) {
 	e.From.Code(c)
 	wire.Bool(c, &e.Asked)
 	wire.Bytes(c, &e.Data)
-	wire.Optional(c, &e.Failure, CodeDaemonFailure)
+	CodeDaemonFailure(c, &e.Failure)
 }
 
 // Append appends the frame to dst.
@@ -177,7 +179,11 @@ func (e *DaemonEvent) Append(dst []byte) []byte {
 }
 
 // Decode reads a payload, and keeps none of its memory.
-func (e *DaemonEvent) Decode(payload []byte) error { return decodeCoded(payload, e.code) }
+func (e *DaemonEvent) Decode(payload []byte) error {
+	c := wire.Codec{Buf: payload, Reading: true}
+	e.code(&c)
+	return c.Err
+}
 
 // DaemonVerdict says what became of an event.
 type DaemonVerdict uint8
@@ -238,23 +244,29 @@ func (r *DaemonResult) code(c *wire.Codec) {
 	wire.Number(c, &r.Verdict)
 	wire.Number(c, &r.Kind)
 	wire.Number(c, &r.Number)
-	wire.Optional(c, &r.Failure, CodeDaemonFailure)
+	CodeDaemonFailure(c, &r.Failure)
 	wire.Bytes(c, &r.Saved)
 	wire.Bytes(c, &r.Reply)
-	wire.Each(c, &r.Sends, MaxDaemonSends, func(s *DaemonSend, c *wire.Codec) {
+	wire.List(c, &r.Sends, MaxDaemonSends)
+	for i := range r.Sends {
+		s := &r.Sends[i]
 		wire.Text(c, &s.To)
 		wire.Bytes(c, &s.Data)
-	})
-	wire.Each(c, &r.Timers, 2*MaxDaemonTimers, func(t *DaemonTimerChange, c *wire.Codec) {
+	}
+	wire.List(c, &r.Timers, 2*MaxDaemonTimers)
+	for i := range r.Timers {
+		t := &r.Timers[i]
 		wire.Text(c, &t.Name)
 		wire.Number(c, &t.Due)
 		wire.Bool(c, &t.Relative)
 		wire.Bytes(c, &t.Data)
-	})
-	wire.Each(c, &r.Topics, 2*MaxDaemonTopics, func(t *DaemonTopicChange, c *wire.Codec) {
+	}
+	wire.List(c, &r.Topics, 2*MaxDaemonTopics)
+	for i := range r.Topics {
+		t := &r.Topics[i]
 		wire.Text(c, &t.Name)
 		wire.Bool(c, &t.Subscribed)
-	})
+	}
 	wire.Bool(c, &r.Restart)
 	wire.Bool(c, &r.Stop)
 }
@@ -272,4 +284,8 @@ func (r *DaemonResult) Append(dst []byte) []byte {
 }
 
 // Decode reads a payload, and keeps none of its memory.
-func (r *DaemonResult) Decode(payload []byte) error { return decodeCoded(payload, r.code) }
+func (r *DaemonResult) Decode(payload []byte) error {
+	c := wire.Codec{Buf: payload, Reading: true}
+	r.code(&c)
+	return c.Err
+}

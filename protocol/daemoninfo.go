@@ -47,8 +47,12 @@ type DaemonFailure struct {
 	Stack  string `json:"stack,omitzero"` // of a panic, or of an event that blocked
 }
 
-// CodeDaemonFailure writes or reads the fields.
-func CodeDaemonFailure(f *DaemonFailure, c *wire.Codec) {
+// CodeDaemonFailure writes or reads a failure, or that there is none.
+func CodeDaemonFailure(c *wire.Codec, failure **DaemonFailure) {
+	if !wire.Present(c, failure) {
+		return
+	}
+	f := *failure
 	at := DaemonTimeOf(f.Time)
 	wire.Number(c, &f.Code)
 	wire.Text(c, &f.Reason)

@@ -11,17 +11,15 @@ func Bytes(c *Codec, v *[]byte) {
 	}
 }
 
-// Optional codes whether there is a value, and then the value.
-func Optional[T any](c *Codec, v **T, code func(*T, *Codec)) {
+// Present codes whether there is a value, which the caller then codes. Reading makes a new one.
+func Present[T any](c *Codec, v **T) bool {
 	present := *v != nil
 	if Bool(c, &present); c.Reading {
 		if *v = nil; present {
 			*v = new(T)
 		}
 	}
-	if present {
-		code(*v, c)
-	}
+	return present
 }
 
 // Each codes a List and its elements.

@@ -3,9 +3,12 @@ package daemon
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/klauspost/compress/s2"
 
 	"github.com/weft/weft/server/internal/daemon/ledger"
 	"github.com/weft/weft/server/internal/store"
@@ -19,10 +22,11 @@ const (
 	rowsPerRead = 256
 )
 
-// database stores the ledger.
+// database stores the ledger. Each row has one part of its data, as an S2 block.
 type database struct {
-	store *store.Store
-	fence store.Fence
+	store  *store.Store
+	fence  store.Fence
+	packed [32 << 10]byte // room for a usual batch
 }
 
 func (d *database) isEmpty(ctx context.Context) (bool, error) {
@@ -37,14 +41,14 @@ func (d *database) write(ctx context.Context, b *ledger.Batch) error {
 		exec := func(query string, args ...any) { _, err = tx.Exec(query, args...) } // after a failure, all fail
 		part := 0
 		for data := range slices.Chunk(b.Records, partBytes) {
-			exec(`INSERT INTO daemon_log (batch, part, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, b.Number, part, data)
+			exec(`INSERT INTO daemon_log (batch, part, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, b.Number, part, s2.Encode(d.packed[:], data))
 			part++
 		}
 		var names, rows []any
 		for _, image := range b.Images {
 			names, part = append(names, image.Key), 0
 			for data := range slices.Chunk(image.Data, partBytes) {
-				rows, part = append(rows, image.Key, part, b.Number, data), part+1
+				rows, part = append(rows, image.Key, part, b.Number, s2.Encode(nil, data)), part+1
 			}
 		}
 		for group := range slices.Chunk(names, rowsPerStatement) {
@@ -125,7 +129,9 @@ func readJoined[Key comparable](ctx context.Context, db *store.Store, key Key, u
 			if read++; err == nil && key != last {
 				err = flush()
 			}
-			batch, joined = next, append(joined, data...)
+			if batch = next; err == nil {
+				joined, err = appendUnpacked(joined, data)
+			}
 			return err
 		}, query, key, part, rowsPerRead)
 		if err != nil {
@@ -133,4 +139,14 @@ func readJoined[Key comparable](ctx context.Context, db *store.Store, key Key, u
 		}
 	}
 	return flush()
+}
+
+func appendUnpacked(dst, block []byte) ([]byte, error) {
+	length, err := s2.DecodedLen(block)
+	if err != nil || length == 0 || length > partBytes {
+		return nil, damaged(errors.New("a row is damaged"))
+	}
+	dst = slices.Grow(dst, length)
+	_, err = s2.Decode(dst[len(dst):len(dst)+length], block)
+	return dst[:len(dst)+length], damaged(err)
 }

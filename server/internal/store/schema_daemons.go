@@ -1,7 +1,7 @@
 package store
 
 // daemonTables are the tables of daemons, in migration 2.
-// Package daemon/ledger defines their data, which is cut into parts so that no row is large.
+// Package daemon/ledger defines their data, which is cut into parts so that no row is large, and compressed.
 const daemonTables = `
 CREATE TABLE daemon_log (
 	batch BIGINT NOT NULL,

@@ -18,7 +18,7 @@ func (x *Dispatcher) Result(worker Worker, r *protocol.DaemonResult) error {
 	if d == nil || d.run == closed || d.token != r.Token || d.host.worker != worker {
 		return nil // the fence: that run is over
 	}
-	defer d.wake()
+	defer d.followUp()
 	if r.Verdict == protocol.DaemonClosed {
 		d.land()
 		d.run, d.token = closed, 0
@@ -46,6 +46,14 @@ func (x *Dispatcher) Result(worker Worker, r *protocol.DaemonResult) error {
 		return fmt.Errorf("the daemon %s has a result with the verdict %d", d.ID, r.Verdict)
 	}
 	return nil
+}
+
+func (d *daemon) followUp() {
+	if d.Phase != ledger.Started || d.awaits != nil || d.hasPressingWork() {
+		d.wake()
+	} else if d.Mailbox.Len() > d.events {
+		d.wakeSoon()
+	}
 }
 
 // plan is an event's effects, checked and ready to take place.
@@ -155,7 +163,12 @@ func (x *Dispatcher) post(d *daemon, m *ledger.Mail) {
 	}
 	d.Mailbox.Push(m)
 	x.ledger.Change(d.Daemon, 0)
-	d.wake()
+	if m.Kind == protocol.DaemonEventMessage && m.Ticket.Seq == 0 && m.From.Daemon == "" {
+		d.wakeSoon()
+	} else {
+		d.lastAwaited = m.Number
+		d.wake()
+	}
 }
 
 func (x *Dispatcher) plan(d *daemon, r *protocol.DaemonResult, consumed *ledger.Mail) (p plan, err error) {

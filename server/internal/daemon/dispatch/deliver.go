@@ -19,6 +19,9 @@ const (
 	maxAheadBytes = 8 << 20
 
 	lockRetry = time.Second
+	// linger is the least time between two rounds of the messages that nobody waits for. Under load a daemon
+	// then gets several at a time and its state is stored once for them, which leaves the processor to senders.
+	linger = 4 * time.Millisecond
 )
 
 // subject is the sort of event in flight.
@@ -66,7 +69,32 @@ func (d *daemon) wake() {
 	}
 }
 
+// wakeSoon is wake with the worker's next round.
+func (d *daemon) wakeSoon() {
+	if d.host != nil && !d.lingers {
+		d.lingers, d.host.lingering = true, append(d.host.lingering, d)
+	}
+}
+
+// hasPressingWork reports whether more waits for a daemon than a round's messages.
+func (d *daemon) hasPressingWork() bool {
+	mails := d.Mailbox.Mails()
+	var alarm protocol.DaemonTime
+	if len(d.Timers) > 0 {
+		alarm = d.Timers[0].Due
+	}
+	return d.run != open || d.alarmAt != alarm ||
+		len(mails) > d.events && (mails[d.events].Number <= d.lastAwaited || len(mails) > d.window || d.doubted > 0)
+}
+
 func (x *Dispatcher) feed(h *host) {
+	if len(h.lingering) > 0 && (h.nextRound <= x.Now || h.nextRound > x.Now.Add(linger)) { // the clock may have been set back
+		for _, d := range h.lingering {
+			d.lingers = false
+			d.wake()
+		}
+		h.lingering, h.nextRound = nil, x.Now.Add(linger)
+	}
 	for len(h.ready) > 0 && h.worker != nil && !h.exclusive && h.busy < maxBusy && h.bytes < maxBytes {
 		d := h.ready[0]
 		if d.host == h { // it may have moved since

@@ -100,6 +100,9 @@ type daemon struct {
 	window    int  // how many mails may be in flight
 	timerLast bool // the last event was a timer, so a mail comes next
 	ready     bool // it is in its host's ready
+	lingers   bool // it is in its host's lingering
+	// lastAwaited is the Number of the last mail that should not linger.
+	lastAwaited uint64
 
 	doubt
 	pauseUntil protocol.DaemonTime
@@ -221,6 +224,11 @@ func (x *Dispatcher) Due() (due protocol.DaemonTime) {
 	due = x.placeAt
 	if len(x.alarms) > 0 {
 		due = earlier(due, x.alarms[0].alarmAt)
+	}
+	for _, h := range x.hosts {
+		if len(h.lingering) > 0 {
+			due = earlier(due, h.nextRound)
+		}
 	}
 	if len(x.keys) > 0 {
 		due = earlier(due, x.keys[0].Expires.Add(time.Minute)) // many go together

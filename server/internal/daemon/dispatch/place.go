@@ -38,6 +38,9 @@ type host struct {
 	daemons seats
 	ready   []*daemon // those that may have an event to be sent
 	load
+
+	lingering []*daemon // those that become ready at nextRound
+	nextRound protocol.DaemonTime
 }
 
 type autostartKey struct{ class, name string }
@@ -186,7 +189,8 @@ func (x *Dispatcher) evict(d *daemon) {
 	if h.Leaving == protocol.DaemonEventBeforeRestart {
 		d.after = h.Started // the others of its age are likely to leave too
 	}
-	d.host, d.Holder, d.run, d.token, d.unsure, d.ready = nil, protocol.LeaseID{}, closed, 0, false, false
+	d.host, d.Holder, d.run, d.token, d.unsure = nil, protocol.LeaseID{}, closed, 0, false
+	d.ready, d.lingers = false, false
 	x.ledger.Change(d.Daemon, ledger.PartHolder)
 	x.placeSoon()
 }

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"maps"
 	"math"
@@ -29,23 +28,23 @@ const (
 
 // record is a daemon or a sender.
 type record interface {
-	key() string
+	books() *entry
 	// code writes the changes since sealed, or with whole everything. Reading applies either.
 	code(c *wire.Codec, whole bool)
 	sealed()
-	Removed() bool
 }
 
-func appendRecord(dst []byte, key string, r record, whole bool) []byte {
-	c := wire.Codec{Buf: dst}
-	wire.Text(&c, &key)
+func (e *entry) books() *entry { return e }
+
+func writeRecord(c *wire.Codec, r record, whole bool) {
+	e := r.books()
+	wire.Text(c, &e.key)
 	c.Buf = append(c.Buf, 0, 0, 0, 0)
 	body := len(c.Buf)
-	if !r.Removed() {
-		r.code(&c, whole)
+	if !e.removed {
+		r.code(c, whole)
 	}
 	binary.LittleEndian.PutUint32(c.Buf[body-4:], uint32(len(c.Buf)-body))
-	return c.Buf
 }
 
 func cutRecord(data []byte) (key string, body, rest []byte, err error) {
@@ -59,8 +58,6 @@ func cutRecord(data []byte) (key string, body, rest []byte, err error) {
 	}
 	return key, c.Buf[:n], c.Buf[n:], nil
 }
-
-func (d *Daemon) key() string { return daemonPrefix + d.ID }
 
 func (d *Daemon) sealed() {
 	d.changed, d.parts = false, 0
@@ -85,7 +82,7 @@ func (d *Daemon) code(c *wire.Codec, whole bool) {
 		wire.Fixed(c, d.Holder[:])
 	}
 	if parts&PartFailure != 0 {
-		wire.Optional(c, &d.Failure, protocol.CodeDaemonFailure)
+		protocol.CodeDaemonFailure(c, &d.Failure)
 	}
 	if parts&PartSaved != 0 {
 		wire.Bytes(c, &d.Saved)
@@ -149,7 +146,7 @@ func (m *Mail) code(c *wire.Codec) {
 	m.From.Code(c)
 	m.Ticket.code(c)
 	wire.Bytes(c, &m.Data)
-	wire.Optional(c, &m.Failure, protocol.CodeDaemonFailure)
+	protocol.CodeDaemonFailure(c, &m.Failure)
 }
 
 // code has how many mails to drop from the start, and then those to add.
@@ -162,14 +159,13 @@ func (q *Queue) code(c *wire.Codec, whole bool) {
 		fresh = nil
 	}
 	wire.Number(c, &dropped)
-	wire.Each(c, &fresh, math.MaxInt32, func(m **Mail, c *wire.Codec) {
-		if c.Reading && c.Err == nil {
-			*m = new(Mail)
+	wire.List(c, &fresh, math.MaxInt32)
+	for i := 0; i < len(fresh) && c.Err == nil; i++ {
+		if c.Reading {
+			fresh[i] = new(Mail)
 		}
-		if c.Err == nil {
-			(*m).code(c)
-		}
-	})
+		fresh[i].code(c)
+	}
 	if c.Reading && dropped > len(q.mails) {
 		c.Fail(errors.New("a record consumes more messages than there are"))
 	}
@@ -184,8 +180,6 @@ func (q *Queue) code(c *wire.Codec, whole bool) {
 	}
 }
 
-func (s *Sender) key() string { return senderPrefix + hex.EncodeToString(s.ID[:]) }
-
 func (s *Sender) sealed() { s.changed, s.changedSlots = false, s.changedSlots[:0] }
 
 func (s *Sender) code(c *wire.Codec, whole bool) {
@@ -199,7 +193,10 @@ func (s *Sender) code(c *wire.Codec, whole bool) {
 	wire.Each(c, &numbers, protocol.MaxDaemonRequests, func(number *uint32, c *wire.Codec) {
 		wire.Number(c, number)
 		slot := s.slots[*number]
-		if wire.Optional(c, &slot, (*Slot).code); c.Reading {
+		if wire.Present(c, &slot) {
+			slot.code(c)
+		}
+		if c.Reading {
 			s.put(*number, slot)
 		}
 	})

@@ -91,8 +91,10 @@ type Daemon struct {
 
 // entry is the ledger's bookkeeping for a daemon or a sender.
 type entry struct {
+	key     string
 	size    int
-	changed bool // since the last Seal
+	staleIn uint64 // the last round of the checkpoint that has it among the stale
+	changed bool   // since the last Seal
 	removed bool
 }
 
@@ -113,7 +115,7 @@ type Ledger struct {
 // New returns an empty ledger.
 func New() *Ledger {
 	return &Ledger{daemons: map[string]*Daemon{}, senders: map[SenderID]*Sender{},
-		checkpoint: checkpoint{LeastLog: defaultLeastLog, stale: map[string]struct{}{}}}
+		checkpoint: checkpoint{LeastLog: defaultLeastLog, round: 1, stale: map[string]struct{}{}}}
 }
 
 // Held returns the bytes of all states, parameters, messages, timers and kept replies.
@@ -124,8 +126,14 @@ func (l *Ledger) Unsealed() int { return l.unsealed }
 
 // Add takes a new daemon.
 func (l *Ledger) Add(d *Daemon) {
-	l.daemons[d.ID] = d
+	l.index(d)
 	l.Change(d, allParts)
+}
+
+func (l *Ledger) index(d *Daemon) {
+	d.key = daemonPrefix + d.ID
+	d.ID = d.key[len(daemonPrefix):] // shares its memory
+	l.daemons[d.ID] = d
 }
 
 // Change must follow every change to a daemon, before the next Seal.

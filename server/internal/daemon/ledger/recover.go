@@ -114,12 +114,11 @@ func (l *Ledger) apply(key string, body []byte) error {
 		return nil
 	case r != nil:
 	case isSender:
-		l.senders[sender] = &Sender{ID: sender, slots: map[uint32]*Slot{}}
-		r = l.senders[sender]
+		r = l.indexSender(sender)
 	case Parts(body[0]) != allParts:
 		return nil // a checkpoint has deleted its image, so a later record removes it
 	default:
-		l.daemons[id] = &Daemon{ID: id}
+		l.index(&Daemon{ID: id})
 		r = l.daemons[id]
 	}
 	c := wire.Codec{Buf: body, Reading: true}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/wire"
 )
 
 const (
@@ -43,6 +45,7 @@ type checkpoint struct {
 	log      []int  // the sizes of the batches up to that
 	logBytes int64
 	stale    map[string]struct{} // the keys that have records since the last checkpoint began
+	round    uint64              // counts checkpoints
 
 	due     []string // the keys that the present checkpoint has yet to make images of
 	covered int      // how many of log it makes needless
@@ -58,13 +61,15 @@ func (l *Ledger) Seal(spare []byte) *Batch {
 		return nil
 	}
 	l.last++
-	b := &Batch{Number: l.last, Records: append(spare[:0], formatVersion)}
+	c := &wire.Codec{Buf: append(spare[:0], formatVersion)}
 	for _, r := range l.changed {
-		key := r.key()
-		b.Records = appendRecord(b.Records, key, r, false)
-		l.stale[key] = struct{}{}
+		writeRecord(c, r, false)
 		r.sealed()
+		if e := r.books(); e.staleIn != l.round {
+			e.staleIn, l.stale[e.key] = l.round, struct{}{}
+		}
 	}
+	b := &Batch{Number: l.last, Records: c.Buf}
 	clear(l.changed)
 	l.changed, l.unsealed = l.changed[:0], 0
 	l.advanceCheckpoint(b)
@@ -72,6 +77,7 @@ func (l *Ledger) Seal(spare []byte) *Batch {
 	// A checkpoint writes at most what the ledger holds, so each byte of log costs at most one more.
 	if whole := l.held + int64(len(l.daemons)+len(l.senders))*rowBytes; !l.Checkpointing() && l.logBytes > max(l.LeastLog, whole) {
 		l.due, l.stale, l.covered = slices.Sorted(maps.Keys(l.stale)), map[string]struct{}{}, len(l.log)
+		l.round++
 	}
 	return b
 }
@@ -84,7 +90,9 @@ func (l *Ledger) advanceCheckpoint(b *Batch) {
 	for size := 0; len(l.due) > 0 && len(b.Images) < imagesPerBatch && size < imageBytesPerBatch; l.due = l.due[1:] {
 		image := Image{Key: l.due[0]}
 		if r := l.lookup(image.Key); r != nil {
-			image.Data = appendRecord([]byte{formatVersion}, image.Key, r, true)
+			c := &wire.Codec{Buf: []byte{formatVersion}}
+			writeRecord(c, r, true)
+			image.Data = c.Buf
 		}
 		b.Images, size = append(b.Images, image), size+len(image.Data)
 	}

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"encoding/hex"
+
 	"github.com/weft/weft/protocol"
 )
 
@@ -49,10 +51,15 @@ func (l *Ledger) Sender(id SenderID) *Sender { return l.senders[id] }
 
 // AddSender makes a sender without slots.
 func (l *Ledger) AddSender(id SenderID, expires protocol.DaemonTime) *Sender {
-	s := &Sender{ID: id, Expires: expires, slots: map[uint32]*Slot{}}
-	l.senders[id] = s
+	s := l.indexSender(id)
+	s.Expires = expires
 	l.note(s, &s.entry, 0)
 	return s
+}
+
+func (l *Ledger) indexSender(id SenderID) *Sender {
+	l.senders[id] = &Sender{ID: id, entry: entry{key: senderPrefix + hex.EncodeToString(id[:])}, slots: map[uint32]*Slot{}}
+	return l.senders[id]
 }
 
 // RemoveSender drops a sender.
