@@ -45,7 +45,7 @@ func TestRandomChangesDropNoRequestAndConverge(t *testing.T) {
 					application = shop(step)
 				}
 				result := r.begin(t.Context(), time.Duration(1+random.IntN(40))*time.Millisecond, []string{"", "shop"}[random.IntN(2)], application)
-				changes.Go(func() { <-result })
+				changes.Go(func() { t.Log("step", step, "ended with", <-result) })
 				time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond)
 			}
 			changes.Wait()
