@@ -31,6 +31,7 @@ func routes(s *store) http.Handler {
 	mux.HandleFunc("GET /orders/{id}", s.handleShow)
 	mux.HandleFunc("GET /export", s.handleExport)
 	mux.HandleFunc("GET /events", s.handleEvents)
+	mux.Handle("GET /likes", asGuest(app.Bridge(connectToLikes, app.BridgeOptions{MaxMessage: 1 << 10})))
 	mux.Handle("POST /api/quote", app.Expose("shop.quote"))
 	mux.HandleFunc("GET /stock", listStock)
 	mux.HandleFunc("POST /stock/{id}", changeStock)
