@@ -126,7 +126,7 @@ func TestReleases(t *testing.T) {
 	details := d.awaitState(protocol.DaemonStateDied)
 	contains(t, details.LastError.Reason, "the release of subject lacks the class probe", "kept")
 	r.AwaitOutput(`msg="daemons cannot run" app=subject class=probe`)
-	refused(t, second(r.daemons.Start(r.context(), "probe", client.DaemonOptions{})), client.ErrDaemonUnavailable, "probe")
+	refused(t, d.StopAndWait(r.context()), client.ErrDaemonUnavailable, "lacks the class probe", "--force")
 
 	r.deploy("3", "bare")
 	details = d.awaitState(protocol.DaemonStateWaiting)

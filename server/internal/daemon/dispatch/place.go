@@ -225,6 +225,8 @@ func (d *daemon) suits(h *host) bool {
 	return asked || !d.Autostart || d.Stopping
 }
 
+func anyHost(*host) bool { return true }
+
 func (x *Dispatcher) place(d *daemon, h *host) {
 	parts := ledger.PartHolder
 	if params, asked := h.autostarts[autostartKey{d.Class, d.Name}]; asked && d.Autostart && !bytes.Equal(params, d.Params) {
@@ -270,6 +272,17 @@ func (x *Dispatcher) watchStranded(c *class) {
 		reason, _ := x.whyHomeless(c.homeless[0])
 		x.world.Warn("daemons cannot run", "app", c.app, "class", c.name, "daemons", len(c.homeless), "reason", reason)
 	}
+}
+
+// stranded is whyHomeless for a daemon that is not merely between two workers, and otherwise returns "".
+func (x *Dispatcher) stranded(d *daemon, suits func(*host) bool) (reason string, lacking bool) {
+	if d.host != nil || d.class.strandedSince == 0 || x.choose(d.class, suits, 0) != nil {
+		return "", false
+	}
+	if reason, lacking = x.whyHomeless(d); !lacking && !d.class.warned {
+		return "", false
+	}
+	return reason, lacking
 }
 
 // whyHomeless also reports whether the application runs, and lacks the class.

@@ -92,12 +92,10 @@ func (x *Dispatcher) info(d *daemon) protocol.DaemonInfo {
 	}
 	if h := d.host; h != nil {
 		info.Host, info.Instance, info.PID, info.Release = h.Host, h.Instance, int(h.PID), h.Release
-	} else if since := d.class.strandedSince; since != 0 && x.choose(d.class, d.suits, 0) == nil {
-		if reason, lacking := x.whyHomeless(d); lacking || d.class.warned {
-			info.LastError = &protocol.DaemonFailure{Code: protocol.DaemonFailureOther, Reason: reason, Time: since.Time()}
-			if lacking {
-				info.State = protocol.DaemonStateDied
-			}
+	} else if reason, lacking := x.stranded(d, d.suits); reason != "" {
+		info.LastError = &protocol.DaemonFailure{Code: protocol.DaemonFailureOther, Reason: reason, Time: d.class.strandedSince.Time()}
+		if lacking {
+			info.State = protocol.DaemonStateDied
 		}
 	}
 	return info

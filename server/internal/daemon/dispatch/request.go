@@ -151,7 +151,7 @@ func (x *Dispatcher) start(r *Request) (refusal protocol.DaemonOutcome) {
 	if refusal.Err != nil {
 		return refusal
 	}
-	h := x.choose(c, func(*host) bool { return true }, 0)
+	h := x.choose(c, anyHost, 0)
 	switch twin := c.named[r.Name]; {
 	case twin != nil && twin.Phase == ledger.Initializing:
 		refusal.Err = early(protocol.DaemonUnavailable, "another daemon of the class %s is being started as %s", c.name, r.Name)
@@ -187,14 +187,26 @@ func (x *Dispatcher) mail(r *Request, d *daemon, kind protocol.DaemonEventKind, 
 		x.taken(r, protocol.DaemonOutcome{ID: d.ID}, false)
 		return nil
 	}
+	if refusal == nil && r.Wait {
+		m.Ticket, refusal = r.Ticket, x.canAnswer(d, kind)
+	}
 	if refusal != nil {
 		return refusal
 	}
-	if r.Wait {
-		m.Ticket = r.Ticket
-	}
 	x.post(d, m)
 	x.taken(r, protocol.DaemonOutcome{ID: d.ID, Number: m.Number}, r.Wait)
+	return nil
+}
+
+// canAnswer spares a caller the wait for a daemon that nothing can run.
+func (x *Dispatcher) canAnswer(d *daemon, kind protocol.DaemonEventKind) *protocol.DaemonError {
+	suits, hint := d.suits, ""
+	if kind == protocol.DaemonEventStop {
+		suits, hint = anyHost, "; weft daemon stop --force deletes them"
+	}
+	if reason, _ := x.stranded(d, suits); reason != "" {
+		return early(protocol.DaemonUnavailable, "the daemon %s cannot run: %s%s", d.ID, reason, hint)
+	}
 	return nil
 }
 
