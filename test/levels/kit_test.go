@@ -127,9 +127,9 @@ func (h *host) problem() string {
 }
 
 // deploy deploys a version of the plain application.
-func (h *host) deploy(app, version string, flags ...string) string {
+func (h *host) deploy(app, version string, flags ...string) {
 	h.t.Helper()
-	return h.Run(append(append([]string{"deploy", "--name", app}, flags...), h.build("upload", version))...)
+	h.Run(append(append([]string{"deploy", "--name", app}, flags...), h.build("upload", version))...)
 }
 
 // pauseCentral makes central services slow to no end.
