@@ -139,3 +139,19 @@ func TestInstancesThatAreDownPausedOrNewEndOnTheRelease(t *testing.T) {
 		s.expectServing("v2", i)
 	}
 }
+
+func TestADeployWaitsForADatabaseThatIsAway(t *testing.T) {
+	t.Parallel()
+	database := pgtest.Private(t)
+	s := start(t, setup{instances: 2, config: noProbation, database: database.URL(t)})
+	finish := s.load(s.urls()...)
+	p := s.background("deploy", s.binary("v2"), "-gate", "web1")
+	open := s.awaitGate()
+	database.Stop(t)
+	open()
+	p.AwaitOutput("the change is held up")
+	database.Start(t)
+	s.expect(p, 0, "shop serves release 2 on 2 instances")
+	s.expectServing("v2")
+	equal(t, finish(), "v1", "v2")
+}

@@ -38,7 +38,7 @@ func TestBadInputGetsAClearErrorAndTheOldReleaseServesOn(t *testing.T) {
 		"put --canary before":         {v2, "--canary", "10"},
 		"cannot name a variable":      {"--env", "=1", v2},
 		"must be UTF-8":               {v2, "\xff"},
-		"built with a newer Weft":     {v2, "-fault", "sdk"},
+		"built with a newer Weft":     {s.binary("v1"), "-fault", "sdk"},
 		"has a scheme":                {"--route", "https://example.com", v2},
 	} {
 		s.expect(s.background(append([]string{"deploy"}, args...)...), 1, want)

@@ -22,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4") // several tests mostly wait; the command line overrides it
+	_ = flag.Set("test.parallel", "8") // several tests mostly wait; the command line overrides it
 	systemtest.Main(m)
 }
 
@@ -162,7 +162,7 @@ func answer(response *http.Response, err error) string {
 	return string(body)
 }
 
-func (i *instance) get(path string) string { return answer(http.Get(i.URL + path)) } //nolint:bodyclose // answer does
+func (i *instance) get(path string) string { return answer(http.Get(i.URL + path)) }
 
 // expectServing checks, without waiting, what instances answer; by default all.
 func (s *system) expectServing(want string, instances ...*instance) {
@@ -197,7 +197,7 @@ func (s *system) load(urls ...string) (finish func() []string) {
 			defer c.CloseIdleConnections()
 			for pace := time.Tick(4 * time.Millisecond); !stopped.Load(); <-pace {
 				order := io.MultiReader(strings.NewReader(fmt.Sprint(sent.Add(1))))
-				answers.Store(answer(c.Post(url, "text/plain", order)), nil) //nolint:bodyclose // answer does
+				answers.Store(answer(c.Post(url, "text/plain", order)), nil)
 			}
 		})
 	}

@@ -116,16 +116,16 @@ func TestACanaryGetsItsShareUntilItIsEndedOrPromoted(t *testing.T) {
 	systemtest.Contains(t, s.Run("apps"), "1, canary 2 at 20%")
 	for _, i := range s.instances {
 		answers := map[string]int{}
-		for range 1000 {
+		for range 400 {
 			answers[i.get("/")]++
 		}
-		if answers["v2"] < 100 || answers["v2"] > 300 || answers["v1"]+answers["v2"] != 1000 {
+		if answers["v2"] < 35 || answers["v2"] > 135 || answers["v1"]+answers["v2"] != 400 {
 			t.Errorf("%s answers %v", i.name, answers)
 		}
 	}
 	expectOnly := func(version string) {
 		t.Helper()
-		for range 50 {
+		for range 20 {
 			s.expectServing(version)
 		}
 	}

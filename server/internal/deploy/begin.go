@@ -189,11 +189,12 @@ func (s *Service) follow(ctx context.Context, cursor catalog.Cursor) (catalog.Pr
 	for {
 		v := s.view.Load()
 		progress, err := s.progressOf(ctx, v, cursor.ID)
-		if errors.Is(err, store.ErrUnavailable) || err != nil && s.life.Err() != nil {
+		switch {
+		case errors.Is(err, store.ErrUnavailable), err != nil && s.life.Err() != nil:
 			return catalog.Progress{}, protocol.NotRun(protocol.CallUnavailable, "%v", err)
-		} else if err != nil {
+		case err != nil:
 			return catalog.Progress{}, err
-		} else if progress == nil {
+		case progress == nil:
 			return catalog.Progress{}, errors.New("the system database has no record of this change")
 		}
 		if err := mayDeploy(ctx, progress.App); err != nil {

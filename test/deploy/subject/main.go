@@ -68,10 +68,6 @@ func start(context.Context) error {
 		log.Fatal("cannot read the price list \x1b[2J")
 	case *fault == "unready":
 		return errors.New("the cache is cold")
-	case *fault == "sdk": // the greeting of a program that was built with a later Weft, on its control socket
-		if _, err := syscall.Write(3, []byte(`{"kind":"hello","version":1000}`)); err == nil {
-			time.Sleep(time.Hour)
-		}
 	case *fault == "crash":
 		time.AfterFunc(200*time.Millisecond, func() { panic("a late surprise") })
 	}
@@ -80,6 +76,13 @@ func start(context.Context) error {
 
 func main() {
 	flag.Parse()
+	if *fault == "sdk" { // greet the controller as a program does that was built with a later Weft
+		const controlSocket = 3
+		if _, err := syscall.Write(controlSocket, []byte(`{"kind":"hello","version":1000}`)); err != nil {
+			log.Fatal(err)
+		}
+		time.Sleep(time.Hour)
+	}
 	version := ownVersion()
 	app.OnRelease(func(context.Context) error {
 		if passGate(version); *fault == "step" {

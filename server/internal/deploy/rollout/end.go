@@ -71,7 +71,7 @@ func (r *Rollout) nameAbsent(w World) (serving int) {
 		switch isLive := slices.ContainsFunc(w.Live, func(i Instance) bool { return i.Name == name }); {
 		case !includes(r.Instances, name):
 		case !isLive || phase == lost:
-			r.warn("%s is down; it stays unready until it has caught up", name)
+			r.warn("%s is down; it catches up before it is ready again", name)
 		case phase == switched:
 			serving++
 		}

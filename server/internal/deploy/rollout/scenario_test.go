@@ -9,11 +9,11 @@ import (
 	"github.com/weft/weft/server/internal/config"
 )
 
-func (s *system) expectServing(instance, app, want string) {
+func (s *system) expectServing(instance, want string) {
 	s.Helper()
-	serving := s.instances[instance].serving[app]
+	serving := s.instances[instance].serving["shop"]
 	if got := fmt.Sprint(serving.Release.Binary.Digest, serving.Release.Args, serving.Release.Env); got != want {
-		s.Fatalf("%s serves %s of %s, not %s", instance, got, app, want)
+		s.Fatalf("%s serves %s, not %s", instance, got, want)
 	}
 }
 
@@ -42,12 +42,12 @@ func TestArgumentsAndEnvironmentCarryOver(t *testing.T) {
 	r = deploy("shop", "b")
 	r.Deployment.Env, r.Deployment.UnsetEnv = map[string]string{"C": "3"}, []string{"A"}
 	s.run(r)
-	s.expectServing("one", "shop", "b[-v] map[B:2 C:3]")
+	s.expectServing("one", "b[-v] map[B:2 C:3]")
 	r.Deployment.Args = []string{}
 	s.run(r)
-	s.expectServing("one", "shop", "b[] map[B:2 C:3]")
+	s.expectServing("one", "b[] map[B:2 C:3]")
 	s.run(rollbackTo("shop", 1))
-	s.expectServing("one", "shop", "a[-v] map[A:1 B:2]")
+	s.expectServing("one", "a[-v] map[A:1 B:2]")
 
 	r.Deployment.Env = map[string]string{"A=B": ""}
 	s.expect(r, "refused", "cannot name a variable")
@@ -85,8 +85,8 @@ func TestARollbackAbortsADeployAndASecondDeployWaits(t *testing.T) {
 	if !s.endings[id].Failed || !strings.Contains(s.told(id), "aborted by tester") {
 		t.Fatalf("the deploy was told %q", s.told(id))
 	}
-	s.expectServing("one", "shop", "b[] map[]")
-	s.expectServing("two", "shop", "b[] map[]")
+	s.expectServing("one", "b[] map[]")
+	s.expectServing("two", "b[] map[]")
 }
 
 func TestTheStepRunsOnceForEachBinary(t *testing.T) {
@@ -123,9 +123,9 @@ func TestGivingTheSameAgainUndoesNoDeploy(t *testing.T) {
 	s.run(deploy("shop", "b"))
 	s.expect(give("shop", "a"), "keeps release 2")
 	s.run(give("shop", "a", "-v"))
-	s.expectServing("one", "shop", "b[-v] map[]")
+	s.expectServing("one", "b[-v] map[]")
 	s.run(give("shop", "c", "-v"))
-	s.expectServing("one", "shop", "c[-v] map[]")
+	s.expectServing("one", "c[-v] map[]")
 
 	s.expect(give("shop", "badstep"), "release 5 failed")
 	s.expect(give("shop", "badstep"), "release 6 failed")

@@ -15,7 +15,7 @@ const (
 	// checkPause is the time between two looks at the workers during probation.
 	checkPause = 100 * time.Millisecond
 	// joinPause is the time between two looks for an instance that is about to join.
-	joinPause = 5 * time.Millisecond
+	joinPause = 10 * time.Millisecond
 )
 
 // Rollout is a change on its way to the instances. Its JSON is a stored format.
@@ -153,11 +153,11 @@ func (s *State) fail(r *Rollout, now time.Time, reason string) {
 func (r *Rollout) having(condition func(Part) bool) []string {
 	var running, others []string
 	for _, name := range slices.Sorted(maps.Keys(r.Parts)) {
-		if !condition(r.Parts[name]) {
-			continue
-		} else if includes(r.Instances, name) {
+		switch {
+		case !condition(r.Parts[name]):
+		case includes(r.Instances, name):
 			running = append(running, name)
-		} else {
+		default:
 			others = append(others, name)
 		}
 	}

@@ -225,11 +225,12 @@ func (s *system) finish() {
 func (s *system) run(r catalog.Request) string {
 	s.Helper()
 	id, reception, err := s.begin(r)
-	if err != nil {
+	switch {
+	case err != nil:
 		return "refused: " + err.Error()
-	} else if reception.Progress == nil {
+	case reception.Progress == nil:
 		return "waits for " + reception.WaitFor
-	} else if reception.Progress.Ended {
+	case reception.Progress.Ended:
 		return reception.Progress.Result
 	}
 	s.finish()
