@@ -46,7 +46,7 @@ func TestDamagedAndMissingBinariesAreFetchedAgain(t *testing.T) {
 
 func TestUpStartsWithoutItsCentralServices(t *testing.T) {
 	t.Parallel()
-	h := newHost(t)
+	h := newRacedHost(t)
 	h.start(h.build("shop", "one"))
 	h.settle()
 	h.deploy("shop", "two")

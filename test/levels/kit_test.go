@@ -39,15 +39,23 @@ type host struct {
 	options systemtest.Options
 }
 
+// newHost does without the race detector, which makes an upload take ten times as long.
 func newHost(t *testing.T) *host {
-	return &host{t: t, options: systemtest.Options{Home: t.TempDir(), Config: noProbation, Deployed: true, Flags: []string{"--instance", "home"}}}
+	return &host{t: t, options: systemtest.Options{Home: t.TempDir(), Config: noProbation, Deployed: true, Plain: true, Flags: []string{"--instance", "home"}}}
+}
+
+// newRacedHost is for the tests in which several things happen to a controller at once.
+func newRacedHost(t *testing.T) *host {
+	h := newHost(t)
+	h.options.Plain = false
+	return h
 }
 
 // joiner returns a host whose instance joins h's system.
 func (h *host) joiner(name string) *host {
 	token, err := h.Command("token", "create", name, "instance").Output()
 	must(h.t, err)
-	other := newHost(h.t)
+	other := newRacedHost(h.t)
 	other.options.Join, other.options.Token, other.options.Flags = h.Central, strings.TrimSpace(string(token)), []string{"--instance", name}
 	return other
 }

@@ -50,7 +50,7 @@ func TestEmptySystemSaysHowToDeploy(t *testing.T) {
 
 func TestOneTimeStepComesFirstAndOnce(t *testing.T) {
 	t.Parallel()
-	h := newHost(t)
+	h := newRacedHost(t)
 	h.put("step.fail", nil)
 	h.launch(h.put("shop", binary(t, stepped, "one")))
 	equal(t, h.Wait(), 1)
@@ -146,7 +146,7 @@ func TestRollbackEndsAHungStep(t *testing.T) {
 
 func TestWatchFollowsABuild(t *testing.T) {
 	t.Parallel()
-	h := newHost(t)
+	h := newRacedHost(t)
 	path := h.build("shop", "one")
 	h.start("--watch", path)
 	h.settle()
