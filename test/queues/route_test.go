@@ -83,10 +83,10 @@ func TestOrdersReachOneInstanceOrAllAndCallsGoElsewhere(t *testing.T) {
 	systemtest.Contains(t, holds, "a flaky exit, a reports , a subject , b flaky exit, b reports entrance, b subject , ")
 	a.refuses(`no instance "c"`, "queues", "--instance", "c")
 
-	reader := strings.Fields(a.Run("token", "create", "reader", "read"))
+	reader := testenv.Must(a.Command("token", "create", "reader", "read").Output())
 	for command, allowed := range map[string]bool{"queues": true, "requests": false, "queue release flaky": false} {
 		cmd := a.Command(append(strings.Fields(command), "--central", a.Central)...)
-		cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+reader[0])
+		cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+strings.TrimSpace(string(reader)))
 		if p := systemtest.Start(t, cmd); (p.Wait() == 0) != allowed || !allowed && !strings.Contains(p.Output(), "scope admin") {
 			t.Errorf("weft %s with the scope read: %s", command, p.Output())
 		}

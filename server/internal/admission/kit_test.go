@@ -69,9 +69,9 @@ func (b *bench) arriveIn(lane *Lane, priority Priority) *request {
 	return r
 }
 
-func (b *bench) pass(d time.Duration) Status {
+func (b *bench) pass(d time.Duration) {
 	b.now += d
-	return b.Tick()
+	b.Tick()
 }
 
 func (b *bench) expectEvents(want ...Event) {

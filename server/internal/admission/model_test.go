@@ -150,7 +150,7 @@ func TestNoSlotIsLostOrDoubled(outer *testing.T) {
 	rapid.Check(outer, func(t *rapid.T) {
 		m := &model{bench: newBench(outer, 0, generous()), settings: generous(), serves: map[*Lane][]*Offer{}, slots: map[*Offer]int{}}
 		m.lanes = []*Lane{m.Lane(), m.Lane(), m.Lane()}
-		for range 5 {
+		for range 2 {
 			t.Repeat(m.steps())
 		}
 

@@ -18,7 +18,7 @@ func TestRequestsRunByPriorityAndThenInOrder(t *testing.T) {
 	}
 	returned := &request{bench: b}
 	b.lane.Return(&returned.ticket, returned)
-	for i := 0; i < len(b.started); i++ {
+	for i := range 2 + len(waiting) {
 		b.started[i].slot.Release()
 	}
 	if want := []*request{first, returned, waiting[2], waiting[4], waiting[1], waiting[3], waiting[0]}; !slices.Equal(b.started, want) {

@@ -90,7 +90,9 @@ func (c *controller) oversee(ctx context.Context, o Oversight) (answer Overseen,
 // askICMs asks the ICM, and then those that it replaces. in returns false for one that is not to be asked.
 func askICMs[Out, In any](ctx context.Context, c *controller, question string, in func(*child) (In, bool), take func(*child, Out)) error {
 	var icms []*child
-	c.reading(func() { icms = slices.DeleteFunc(c.living(RoleICM), func(p *child) bool { return p.state == StateStarting }) })
+	c.reading(func() {
+		icms = slices.DeleteFunc(c.living(RoleICM), func(p *child) bool { return p.state == StateStarting })
+	})
 	for _, p := range slices.Backward(icms) {
 		input, wanted := in(p)
 		if !wanted {
@@ -108,7 +110,9 @@ func askICMs[Out, In any](ctx context.Context, c *controller, question string, i
 	return nil
 }
 
-func always[In any](in In) func(*child) (In, bool) { return func(*child) (In, bool) { return in, true } }
+func always[In any](in In) func(*child) (In, bool) {
+	return func(*child) (In, bool) { return in, true }
+}
 
 func (c *controller) listQueues(ctx context.Context) (rows []QueueStatus, _ error) {
 	err := askICMs(ctx, c, icm.QuestionQueues, always(struct{}{}), func(_ *child, queues []schedule.Status) {

@@ -148,7 +148,9 @@ func (c *controller) expectSlots(a *application) expectation {
 			}
 			return true, nil
 		},
-		giveUp: func(cause error) error { return fmt.Errorf("%s is still creating the slots of a queue: %w", a.name, cause) },
+		giveUp: func(cause error) error {
+			return fmt.Errorf("%s is still creating the slots of a queue: %w", a.name, cause)
+		},
 	}
 }
 
