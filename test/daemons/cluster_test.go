@@ -57,6 +57,7 @@ func pause(t *testing.T, pid int) (resume func()) {
 func TestCountersThroughFaults(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, database string) {
+		t.Parallel()
 		c := newCluster(t, database, "a", "b", "c")
 		l := newLoad(c.rig, 100)
 		worker := func(instance string) int { return c.instances[instance].Running("worker") }
@@ -167,6 +168,7 @@ func (l *load) check() {
 func TestSingletonThroughADeployAndAHostsDeath(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, database string) {
+		t.Parallel()
 		c := newCluster(t, database, "a", "b")
 		c.Run("config", "set", "--app", "subject", "app.daemons.only.class", "probe")
 		d := c.attach("probe/only")

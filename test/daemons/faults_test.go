@@ -23,6 +23,7 @@ func (r *rig) again(options systemtest.Options) {
 func TestEverythingIsKilled(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, database string) {
+		t.Parallel()
 		options := systemtest.Options{Database: database, Plain: true}
 		r := up(t, options)
 		d, counter := r.start("probe"), r.start("counter")

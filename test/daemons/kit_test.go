@@ -18,7 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait for leases and timeouts; the command line overrides it
+	_ = flag.Set("test.parallel", "12") // the tests mostly wait for leases and timeouts; the command line overrides it
 	systemtest.Main(m)
 }
 

@@ -198,7 +198,7 @@ func prepare(r *dispatch.Request) {
 // Reply holds a reply back.
 func (c *connection) Reply(reply protocol.DaemonReply) {
 	if !c.closed {
-		c.service.gathering.answering++
+		c.service.gathering.Answer()
 		c.hold(reply.Append(c.held))
 	}
 }

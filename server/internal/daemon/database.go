@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/klauspost/compress/s2"
 
@@ -52,34 +51,17 @@ func (d *database) write(ctx context.Context, b *ledger.Batch) error {
 			}
 		}
 		for group := range slices.Chunk(names, rowsPerStatement) {
-			exec(`DELETE FROM daemon_images WHERE name IN `+placeholders(1, len(group)), group...)
+			exec(`DELETE FROM daemon_images WHERE name IN `+store.Placeholders(1, len(group)), group...)
 		}
 		const columns = 4
 		for group := range slices.Chunk(rows, columns*rowsPerStatement) {
-			exec(`INSERT INTO daemon_images (name, part, batch, data) VALUES `+placeholders(len(group)/columns, columns), group...)
+			exec(`INSERT INTO daemon_images (name, part, batch, data) VALUES `+store.Placeholders(len(group)/columns, columns), group...)
 		}
 		if b.DropBelow != 0 {
 			exec(`DELETE FROM daemon_log WHERE batch < $1`, b.DropBelow)
 		}
 		return err
 	})
-}
-
-// placeholders returns, say, "($1, $2), ($3, $4)".
-func placeholders(rows, columns int) string {
-	var text strings.Builder
-	for i := range rows * columns {
-		switch {
-		case i == 0:
-			text.WriteString("(")
-		case i%columns == 0:
-			text.WriteString("), (")
-		default:
-			text.WriteString(", ")
-		}
-		fmt.Fprintf(&text, "$%d", i+1)
-	}
-	return text.String() + ")"
 }
 
 // load raises the fence first, so that nothing is written behind its back.

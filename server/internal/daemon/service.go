@@ -18,6 +18,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/daemon/dispatch"
 	"github.com/weft/weft/server/internal/daemon/ledger"
+	"github.com/weft/weft/server/internal/groupcommit"
 	"github.com/weft/weft/server/internal/store"
 )
 
@@ -69,7 +70,7 @@ type Service struct {
 	stopped   chan struct{}
 	topics    topicQueue
 	database  database
-	gathering gathering
+	gathering groupcommit.Gathering
 
 	mutex      sync.Mutex
 	changed    sync.Cond            // of dispatcher, failure and room
@@ -127,7 +128,7 @@ func (s *Service) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s.gathering.wait(s.wake)
+		s.gathering.Wait(s.wake)
 		if s.seal(r); !s.finish(ctx, r) {
 			return
 		}
@@ -210,7 +211,7 @@ func (s *Service) seal(r *round) {
 		s.signal()
 	}
 	r.batch, r.commitLocks, r.due = x.Seal(r.spare), s.options.Locks.Seal(), x.Due()
-	s.gathering.seal()
+	s.gathering.Seal()
 	r.outlets, s.heldBack, s.heldBytes = s.heldBack, r.outlets[:0], 0
 	for _, o := range r.outlets {
 		o.seal()
@@ -227,7 +228,7 @@ func (s *Service) finish(ctx context.Context, r *round) bool {
 		if !s.persist(ctx, func() error { return s.database.write(ctx, r.batch) }) {
 			return false
 		}
-		s.gathering.stored(time.Since(began))
+		s.gathering.Stored(time.Since(began))
 		r.spare, r.batch = reusable(r.batch.Records), nil
 	}
 	for _, o := range r.outlets {
@@ -270,7 +271,7 @@ func (s *Service) request(r *dispatch.Request) *protocol.DaemonError {
 	if s.failure != nil && !s.dispatcher.Knows(r.Ticket) {
 		return errStandingStill(s.failure)
 	}
-	s.gathering.arrived.Add(1)
+	s.gathering.Arrive()
 	s.dispatcher.Request(r)
 	return nil
 }

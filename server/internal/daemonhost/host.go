@@ -6,6 +6,7 @@
 package daemonhost
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -38,14 +39,14 @@ type Options struct {
 	Recycle func(reason string)
 }
 
-// Link is a connection to central services. A *client.DaemonLink is one.
+// Link is a connection to central services. A *client.ServiceLink is one.
 type Link interface {
 	Read() (protocol.Frame, error)
 	Send(frame interface{ Append([]byte) []byte })
 	Err() error
 }
 
-var _ Link = (*client.DaemonLink)(nil)
+var _ Link = (*client.ServiceLink)(nil)
 
 // Host runs the daemons of one worker.
 type Host struct {
@@ -56,7 +57,9 @@ type Host struct {
 	mutex    sync.Mutex
 	changed  sync.Cond // for Leave
 	crew     crew
-	link     Link // nil while disconnected
+	watchdog watchdog
+	values   context.Context // of the last event
+	link     Link            // nil while disconnected
 	seats    map[string]*seat
 	working  int // seats that have work, and are not stuck
 	opened   int // runs, ever
@@ -67,7 +70,7 @@ type Host struct {
 
 // New returns a host without daemons.
 func New(options Options) *Host {
-	h := &Host{options: options, seats: map[string]*seat{}}
+	h := &Host{options: options, seats: map[string]*seat{}, watchdog: watchdog{deadlines: map[*seat]time.Time{}}}
 	h.changed.L, h.crew.call.L = &h.mutex, &h.mutex
 	for name := range options.Classes {
 		h.options.Self.Classes = append(h.options.Self.Classes, name)

@@ -20,10 +20,9 @@ func (s *seat) run(event *protocol.DaemonEvent) {
 	h, l := s.host, s.life
 	t := &Turn{Event: event, life: l, result: protocol.DaemonResult{
 		ID: s.id, Token: s.token, Verdict: protocol.DaemonDone, Kind: event.Kind, Number: event.Number}}
-	from := t.From()
-	t.Context, t.cancel = context.WithCancelCause(
-		client.WithCaller(context.Background(), client.Caller{Token: from.Token, Tenant: from.Tenant, User: from.User}))
-	s.turn, t.watchdog = t, time.AfterFunc(l.limit(), func() { s.expire(t) })
+	t.Context, t.cancel = context.WithCancelCause(h.contextOf(t.From()))
+	s.turn = t
+	h.watch(s, l.limit())
 	h.mutex.Unlock()
 
 	var failure *protocol.DaemonFailure
@@ -56,6 +55,15 @@ func (l *life) limit() time.Duration {
 	return l.class.Limit
 }
 
+// contextOf returns the values of an event's context. Events in a row mostly have one caller.
+func (h *Host) contextOf(from protocol.DaemonCaller) context.Context {
+	caller := client.Caller{Token: from.Token, Tenant: from.Tenant, User: from.User}
+	if h.values == nil || client.CallerOf(h.values) != caller {
+		h.values = client.WithCaller(context.Background(), caller)
+	}
+	return h.values
+}
+
 func newFailure(code protocol.DaemonFailureCode, reason, stack string) *protocol.DaemonFailure {
 	return &protocol.DaemonFailure{Code: code,
 		Reason: protocol.Shorten(reason, protocol.MaxDaemonReason), Stack: protocol.Shorten(stack, protocol.MaxDaemonStack)}
@@ -72,7 +80,7 @@ func panicked(value any) *protocol.DaemonFailure {
 func (s *seat) conclude(t *Turn, failure *protocol.DaemonFailure) {
 	interrupted := context.Cause(t.Context)
 	s.turn = nil
-	t.watchdog.Stop()
+	s.host.unwatch(s)
 	t.cancel(errTurnOver)
 	if t.stuck {
 		s.host.working++
@@ -119,7 +127,7 @@ func (s *seat) expire(t *Turn) {
 		t.expired = true
 		t.cancel(errors.New(reason))
 		s.fail(t, newFailure(protocol.DaemonFailureCancelled, reason, stack))
-		t.watchdog = time.AfterFunc(min(limit, longestOverrun), func() { s.giveUp(t) })
+		h.watch(s, min(limit, longestOverrun))
 	})
 }
 

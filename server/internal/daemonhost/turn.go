@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/protocol/pcp"
@@ -28,7 +27,6 @@ type Turn struct {
 	cancel context.CancelCauseFunc
 
 	// The host's mutex guards the rest.
-	watchdog       *time.Timer
 	expired, stuck bool
 }
 
