@@ -24,10 +24,11 @@ func (r rig) api(line, body string, headers ...string) func(status int, parts ..
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	must(r.t, err)
+	got := response.StatusCode
 	return func(status int, parts ...string) []byte {
 		r.t.Helper()
-		if response.StatusCode != status {
-			r.t.Errorf("%s %.100s: %s %.500s", line, body, response.Status, answer)
+		if got != status {
+			r.t.Errorf("%s %.100s: %d %.500s", line, body, got, answer)
 		}
 		contains(r.t, string(answer), parts...)
 		return answer

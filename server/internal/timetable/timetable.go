@@ -42,7 +42,7 @@ func Parse(expression, zone string) (*Timetable, error) {
 	if strings.Contains(expression, "=") {
 		return nil, fmt.Errorf("%q has a time zone in it; give that apart", expression)
 	}
-	parsed, err := cron.NewParser(syntax).Parse(expression)
+	parsed, err := cron.MustNewParser(syntax).Parse(expression)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a cron expression: %w", expression, err)
 	}
