@@ -18,7 +18,7 @@ type daemonCaller struct {
 	room   chan struct{} // has an element for each slot in use
 
 	mutex     sync.Mutex
-	link      *DaemonLink // nil while disconnected
+	link      *ServiceLink // nil while disconnected
 	downSince time.Time
 	closed    bool
 	lastSeq   uint64
@@ -116,7 +116,7 @@ func (d *daemonCaller) inFlight() []*daemonCall {
 }
 
 func (d *daemonCaller) stayConnected() {
-	d.client.keepDaemonLink(d.client.life, false, d.serve, d.lose)
+	d.client.keepServiceLink(d.client.life, daemonService(false), d.serve, d.lose)
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.closed = true
@@ -125,7 +125,7 @@ func (d *daemonCaller) stayConnected() {
 	}
 }
 
-func (d *daemonCaller) serve(l *DaemonLink) error {
+func (d *daemonCaller) serve(l *ServiceLink) error {
 	d.resend(l)
 	for {
 		var reply protocol.DaemonReply
@@ -144,7 +144,7 @@ func (d *daemonCaller) serve(l *DaemonLink) error {
 	}
 }
 
-func (d *daemonCaller) resend(l *DaemonLink) {
+func (d *daemonCaller) resend(l *ServiceLink) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.link = l

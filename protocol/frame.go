@@ -29,6 +29,7 @@ const HeaderSize = 10
 //	0x60-0x6f  function calls
 //	0x70-0x9f  the message server
 //	0xa0-0xaf  daemons
+//	0xb0-0xbf  sessions
 type Type uint8
 
 // Flags qualify a frame.

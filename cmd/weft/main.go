@@ -27,9 +27,10 @@ func main() {
 	root.AddCommand(sendCommand(), listenCommand(), groupCommand(), groupsCommand())
 	root.AddCommand(instanceCommand(), instancesCommand(), drainCommand(), resumeCommand())
 	root.AddCommand(childCommand(server.OfflineDeploymentCommand, server.RunOfflineDeployment), childCommand(server.BootstrapCommand, server.RunBootstrap))
-	root.AddCommand(queuesCommand(), queueCommand(), requestsCommand())
+	root.AddCommand(queuesCommand(), queueCommand(), requestsCommand(), cachesCommand())
 	root.AddCommand(deployCommand(), rollbackCommand(), promoteCommand(), releasesCommand(), appsCommand(), startCommand(), undeployCommand())
 	root.AddCommand(daemonCommand(), daemonsCommand())
+	root.AddCommand(sessionsCommand())
 	if err := root.Execute(); err != nil {
 		exit(1, err)
 	}

@@ -12,6 +12,7 @@
 // Lock, TryLock and NewOwner give locks that all workers and hosts respect.
 // Register and Call serve and call functions.
 // Publish, Send, Request, Subscribe and Inbox carry messages.
+// Sessions and SessionValue keep a user's state through crashes and deploys.
 // Provide and Find declare and find services, and Database a data source.
 // OnRelease, ReadyWhen and OnDrain take part in a deploy, and Listen serves other protocols through one.
 package app

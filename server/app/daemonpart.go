@@ -72,7 +72,7 @@ func (p *daemonPart) stayConnected(ctx context.Context) {
 	for {
 		c, err := Client(ctx)
 		if err == nil {
-			c.HostDaemons(ctx, func(link *client.DaemonLink) error { return p.host.Serve(link) }, tell)
+			c.HostDaemons(ctx, func(link *client.ServiceLink) error { return p.host.Serve(link) }, tell)
 			return
 		}
 		if tell(err); errors.Is(err, ErrNoCentral) {

@@ -19,6 +19,7 @@ import (
 	"github.com/weft/weft/server/internal/enqueue"
 	"github.com/weft/weft/server/internal/journal"
 	"github.com/weft/weft/server/internal/message"
+	"github.com/weft/weft/server/internal/session"
 	"github.com/weft/weft/server/internal/statedir"
 	"github.com/weft/weft/server/internal/store"
 )
@@ -51,6 +52,7 @@ type Options struct {
 	Limits         enqueue.Limits
 	MessageLimits  message.Limits
 	DaemonLimits   daemon.Limits
+	MaxSessions    int // of one application
 	MaxConnections int
 	Logger         *slog.Logger
 
@@ -73,6 +75,7 @@ type Server struct {
 	audits     auditQueue
 	messages   *message.Server
 	daemons    *daemon.Service
+	sessions   *session.Service
 	authority  *authority.Authority
 	waits      sync.Map // of *guardedWait
 	refusals   refusalLog
@@ -123,7 +126,7 @@ func Open(options Options) (*Server, error) {
 		s.listeners = append(s.listeners, options.Listener)
 	}
 	// Listening comes before recovery, so that a port in use changes nothing.
-	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openDaemons, s.openMessages, s.serveTokens, s.serveAuditLog, s.serveBackups} {
+	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openDaemons, s.openMessages, s.openSessions, s.serveTokens, s.serveAuditLog, s.serveBackups} {
 		if err := step(); err != nil {
 			s.Close()
 			return nil, err
@@ -139,6 +142,7 @@ func Open(options Options) (*Server, error) {
 	s.running.Go(s.keepJournal)
 	s.running.Go(s.keepTidy)
 	s.running.Go(func() { s.daemons.Run(s.life) })
+	s.running.Go(func() { s.sessions.Run(s.life) })
 	s.running.Go(s.keepAuditLog)
 	context.AfterFunc(s.life, s.hangUp)
 	return s, nil

@@ -91,6 +91,7 @@ func (s *Server) commit(b *enqueue.Batch) error {
 		for _, ending := range b.Ended {
 			s.messages.EndLease(ending.Lease, ending.Wished)
 			s.daemons.EndLease(ending.Lease)
+			s.sessions.EndLease(ending.Lease)
 		}
 	}
 	b.Ended = nil

@@ -108,6 +108,9 @@ func (c *connection) readRequests(reader *protocol.Reader) error {
 			if wanted, ok := errors.AsType[*daemonsWanted](malformed); ok {
 				return c.serveDaemons(wanted.DaemonOpening)
 			}
+			if wanted, ok := errors.AsType[*sessionsWanted](malformed); ok {
+				return c.serveSessions(wanted.SessionOpening)
+			}
 			return protocol.Errorf(protocol.CodeInvalid, "malformed frame: %v", malformed)
 		}
 		if c.server.turnstile.pass(c.batch.Now); reader.HasFrame() {

@@ -53,6 +53,9 @@ func (c *connection) otherService(frame protocol.Frame, malformed error) error {
 	if wanted := new(daemonsWanted); frame.Type == protocol.TypeOpenDaemons && wanted.Decode(frame.Payload) == nil && c.lease == nil {
 		return wanted
 	}
+	if wanted := new(sessionsWanted); frame.Type == protocol.TypeOpenSessions && wanted.Decode(frame.Payload) == nil && c.lease == nil {
+		return wanted
+	}
 	var opening protocol.MessageFrame
 	if frame.Type != protocol.TypeOpenMessages || opening.Decode(frame) != nil {
 		return malformed

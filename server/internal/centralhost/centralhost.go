@@ -78,7 +78,8 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 	var deployErr error
 	services, err := central.Open(central.Options{
 		Dir: settings.Dir, System: settings.System, Listen: c.Address, CertFile: c.Certificate, KeyFile: c.Key, AlwaysTLS: c.AlwaysTLS,
-		Database: c.Database, Limits: c.Limits(), DaemonLimits: c.DaemonLimits(), MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
+		Database: c.Database, Limits: c.Limits(), DaemonLimits: c.DaemonLimits(), MaxSessions: c.MaxSessions,
+		MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
 		Extend: func(services *central.Server) {
 			extend(services, settings.Dir)
 			deploys, deployErr = deploy.Open(services, deploy.Options{Dir: settings.Dir, Policy: settings.Deploy, Logger: log})

@@ -37,6 +37,8 @@ type Central struct {
 	MaxDaemons      int  `toml:"max_daemons"`
 	MaxMailbox      int  `toml:"max_mailbox"`
 	MaxDaemonMemory Size `toml:"max_daemon_memory"`
+
+	MaxSessions int `toml:"max_sessions"`
 }
 
 func defaultCentral() Central {
@@ -45,6 +47,7 @@ func defaultCentral() Central {
 		MaxLocks: limits.Locks, MaxLocksPerLease: limits.LocksPerLease, MaxWaiters: limits.Waiters,
 		MaxLeases: limits.Leases, MaxTTL: Duration(limits.MaxTTL), MaxConnections: central.DefaultMaxConnections,
 		MaxDaemons: daemons.Daemons, MaxMailbox: daemons.Mailbox, MaxDaemonMemory: Size(daemons.Bytes),
+		MaxSessions: central.DefaultMaxSessions,
 	}
 }
 
@@ -75,6 +78,7 @@ func (c Central) check() error {
 		within("central.max_daemons", c.MaxDaemons, 1, 1<<23),
 		within("central.max_mailbox", c.MaxMailbox, 1, 1<<16),
 		within("central.max_daemon_memory", c.MaxDaemonMemory, 4<<20, 1<<40),
+		within("central.max_sessions", c.MaxSessions, 1, 1<<30),
 	)
 }
 

@@ -115,6 +115,8 @@ type Message struct {
 
 	Queues []schedule.Declaration `json:"queues,omitzero"` // in a Hello, and so in an Offer
 
+	SessionCookie string `json:"session_cookie,omitzero"` // the same
+
 	Serial   int      `json:"serial,omitzero"`
 	Question string   `json:"question,omitzero"`
 	Answers  []string `json:"answers,omitzero"`

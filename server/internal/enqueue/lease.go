@@ -67,6 +67,9 @@ type Lease struct {
 // Ended reports whether the lease has ended.
 func (l *Lease) Ended() bool { return l.ended.Load() }
 
+// HasLocks reports whether any of its owners holds a lock.
+func (l *Lease) HasLocks() bool { return l.locks.Load() > 0 }
+
 func (l *Lease) holderFor(label string) *holder {
 	if label == "" {
 		return &l.plain

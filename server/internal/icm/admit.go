@@ -23,7 +23,7 @@ func (x *exchange) turn() uint32 { return uint32(x.id) }
 
 func (x *exchange) seekSlot() {
 	lane := x.place.Lane
-	if slot := lane.Take(x.turn()); slot != nil {
+	if slot := x.takeSlot(); slot != nil {
 		x.start(slot)
 	} else if refusal := lane.Enter(&x.ticket, x, x.place.Priority(x.call.caller)); refusal == admission.Admitted {
 		x.setQueued(true)

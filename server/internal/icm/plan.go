@@ -66,7 +66,8 @@ func (m *icm) direct(list directory.Directory) {
 
 func (m *icm) offer(offer control.Message) (err error) {
 	m.replan(func(p *planning) {
-		err = m.scheduler.Add(schedule.Worker{ID: offer.Peer, App: offer.App, Slots: offer.Slots, Functions: offer.Functions, Queues: offer.Queues})
+		err = m.scheduler.Add(schedule.Worker{ID: offer.Peer, App: offer.App, Slots: offer.Slots, Functions: offer.Functions, Queues: offer.Queues,
+			SessionCookie: offer.SessionCookie})
 		if err == nil {
 			p.offers = append(p.offers, offer)
 		}

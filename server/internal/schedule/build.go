@@ -240,6 +240,9 @@ func (b *builder) routes(c crew) *routing.Table[*Place] {
 	table, newest := new(routing.Table[*Place]), c.members[len(c.members)-1]
 	add := func(route routing.Route, a assignment) {
 		place := b.place(c, a, laneKey{app: c.app})
+		if len(c.members) > 1 {
+			place.SessionCookie = newest.SessionCookie
+		}
 		if table.Set(route, place); b.plan.offers[place.Lane] == nil {
 			for _, m := range c.members {
 				b.staff(place, m)

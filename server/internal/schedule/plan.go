@@ -31,6 +31,8 @@ type Place struct {
 	Timeout time.Duration
 	// StreamsKeepSlot is false only for an application's own queue, in which streams would starve other requests.
 	StreamsKeepSlot bool
+	// SessionCookie names the cookie by which a request prefers a worker, if there is one and a choice.
+	SessionCookie string
 
 	priority admission.Priority
 	callers  map[string]admission.Priority

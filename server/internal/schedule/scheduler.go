@@ -35,6 +35,8 @@ type Worker struct {
 	Slots     int // of a queue that has no parallel count
 	Functions []string
 	Queues    []Declaration // as in its code
+	// SessionCookie names the cookie of its sessions, if it has any.
+	SessionCookie string
 }
 
 // Options are what a Scheduler needs from its owner.

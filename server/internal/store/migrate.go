@@ -40,7 +40,7 @@ CREATE TABLE audit (
 	detail TEXT NOT NULL,
 	failure TEXT NOT NULL
 );
-` + deployTables + ";" + daemonTables,
+` + deployTables + ";" + daemonTables + sessionTables,
 }
 
 // version returns the version of the schema, or refuses one that steps do not reach.

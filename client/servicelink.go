@@ -13,9 +13,10 @@ import (
 	"github.com/weft/weft/protocol"
 )
 
-// DaemonLink is a connection for daemons under a client's lease. It is for package
-// server/app, which runs daemons on it; other programs use Client.Daemons.
-type DaemonLink struct {
+// ServiceLink is a connection for daemons or sessions under a client's lease. It is for package
+// server/app, which runs both; other programs use Client.Daemons.
+type ServiceLink struct {
+	ping   protocol.Type
 	lease  protocol.LeaseID
 	term   *term
 	socket net.Conn // closing it ends the link
@@ -27,20 +28,38 @@ type DaemonLink struct {
 	checked atomic.Int64 // when Err last read the uptime
 }
 
+// service is what a link leads to.
+type service struct {
+	opening func(protocol.LeaseID) framepipe.Frame
+	ping    protocol.Type
+}
+
+func daemonService(hosts bool) service {
+	return service{func(lease protocol.LeaseID) framepipe.Frame {
+		return &protocol.DaemonOpening{Lease: lease, Hosts: hosts}
+	}, protocol.TypeDaemonPing}
+}
+
 // HostDaemons calls serve with one link after another, until ctx or the client ends. serve reads
 // until its link fails. failed hears of every link that ended or could not be made.
-func (c *Client) HostDaemons(ctx context.Context, serve func(*DaemonLink) error, failed func(error)) {
+func (c *Client) HostDaemons(ctx context.Context, serve func(*ServiceLink) error, failed func(error)) {
+	c.keepServiceLink(ctx, daemonService(true), serve, failed)
+}
+
+// HostSessions is HostDaemons for the sessions of an application. A worker's token overrides app with its own.
+func (c *Client) HostSessions(ctx context.Context, app string, serve func(*ServiceLink) error, failed func(error)) {
+	opening := func(lease protocol.LeaseID) framepipe.Frame { return &protocol.SessionOpening{Lease: lease, App: app} }
+	c.keepServiceLink(ctx, service{opening, protocol.TypeSessionPing}, serve, failed)
+}
+
+func (c *Client) keepServiceLink(ctx context.Context, to service, serve func(*ServiceLink) error, failed func(error)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
-	c.keepDaemonLink(ctx, true, serve, failed)
-}
-
-func (c *Client) keepDaemonLink(ctx context.Context, hosts bool, serve func(*DaemonLink) error, failed func(error)) {
 	var retry backoff
 	for again := true; again; again = retry.wait(ctx) {
 		for _, address := range c.addresses {
-			l, err := c.dialDaemons(ctx, address, hosts)
+			l, err := c.dialService(ctx, address, to)
 			if retry.note(err); err == nil {
 				if err = l.run(ctx, c.silence(), serve); !refused(err) {
 					retry = backoff{}
@@ -51,12 +70,12 @@ func (c *Client) keepDaemonLink(ctx context.Context, hosts bool, serve func(*Dae
 	}
 }
 
-func (c *Client) dialDaemons(ctx context.Context, address string, hosts bool) (*DaemonLink, error) {
+func (c *Client) dialService(ctx context.Context, address string, to service) (*ServiceLink, error) {
 	if err := c.tokenRefusal(); err != nil {
 		return nil, err
 	}
 	c.mutex.Lock()
-	l := &DaemonLink{lease: c.lease.id, term: c.term, pipe: framepipe.New()}
+	l := &ServiceLink{ping: to.ping, lease: c.lease.id, term: c.term, pipe: framepipe.New()}
 	c.mutex.Unlock()
 	if err := l.Err(); err != nil {
 		return nil, err
@@ -69,7 +88,7 @@ func (c *Client) dialDaemons(ctx context.Context, address string, hosts bool) (*
 	}
 	l.socket, l.stream, l.reader = socket, stream, protocol.NewReader(stream)
 	interrupt := context.AfterFunc(ctx, func() { socket.Close() })
-	if err = l.open(token, hosts); !interrupt() {
+	if err = l.open(token, to.opening(l.lease)); !interrupt() {
 		err = fmt.Errorf("%s does not answer", address)
 	}
 	if err != nil {
@@ -79,13 +98,13 @@ func (c *Client) dialDaemons(ctx context.Context, address string, hosts bool) (*
 	return l, nil
 }
 
-func (l *DaemonLink) open(token protocol.Token, hosts bool) error {
+func (l *ServiceLink) open(token protocol.Token, opening framepipe.Frame) error {
 	var nonce protocol.Nonce
 	rand.Read(nonce[:])
 	if err := protocol.Greet(l.reader, l.stream, token, nonce); err != nil {
 		return err
 	}
-	if _, err := l.stream.Write((&protocol.DaemonOpening{Lease: l.lease, Hosts: hosts}).Append(nil)); err != nil {
+	if _, err := l.stream.Write(opening.Append(nil)); err != nil {
 		return err
 	}
 	l.reader.AllowDaemonFrames()
@@ -93,7 +112,7 @@ func (l *DaemonLink) open(token protocol.Token, hosts bool) error {
 	return err
 }
 
-func (l *DaemonLink) run(ctx context.Context, silence time.Duration, serve func(*DaemonLink) error) error {
+func (l *ServiceLink) run(ctx context.Context, silence time.Duration, serve func(*ServiceLink) error) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -111,7 +130,7 @@ func (l *DaemonLink) run(ctx context.Context, silence time.Duration, serve func(
 }
 
 // probe returns when the link should end: also if it has fallen silent, since another may get through.
-func (l *DaemonLink) probe(ctx context.Context, silence time.Duration) {
+func (l *ServiceLink) probe(ctx context.Context, silence time.Duration) {
 	ticker := time.NewTicker(silence)
 	defer ticker.Stop()
 	for silent := 0; silent < 3; {
@@ -125,13 +144,13 @@ func (l *DaemonLink) probe(ctx context.Context, silence time.Duration) {
 		if silent++; l.heard.Swap(false) {
 			silent = 0
 		} else {
-			l.Send(framepipe.Raw(protocol.AppendDaemonSignal(nil, protocol.TypeDaemonPing)))
+			l.Send(framepipe.Raw(protocol.AppendFrame(nil, protocol.Header{Type: l.ping}, nil)))
 		}
 	}
 }
 
 // Read waits for the next frame, whose payload is valid until the next call.
-func (l *DaemonLink) Read() (protocol.Frame, error) {
+func (l *ServiceLink) Read() (protocol.Frame, error) {
 	frame, err := l.reader.Read()
 	if err == nil && frame.Type == protocol.TypeFatal {
 		err = fatalIn(frame)
@@ -141,10 +160,10 @@ func (l *DaemonLink) Read() (protocol.Frame, error) {
 }
 
 // Send queues a frame. It does not wait, and is safe for concurrent use.
-func (l *DaemonLink) Send(frame interface{ Append([]byte) []byte }) { l.pipe.Send(frame) }
+func (l *ServiceLink) Send(frame interface{ Append([]byte) []byte }) { l.pipe.Send(frame) }
 
 // Err returns nil while the lease is sure to last. It looks at the clock, and so notices a pause at once.
-func (l *DaemonLink) Err() error {
+func (l *ServiceLink) Err() error {
 	// The wall clock counts a suspension too, and needs no system call.
 	if now := time.Now().UnixMilli(); l.checked.Swap(now) != now && uptime() >= time.Duration(l.term.until.Load()) {
 		l.term.cancel(ErrLapsed)
