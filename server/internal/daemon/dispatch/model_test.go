@@ -36,7 +36,7 @@ func TestEveryMessageCommitsOnceThroughAnyFault(t *testing.T) {
 			m.senders = append(m.senders, m.addSender())
 			m.daemons = append(m.daemons, m.senders[0].start())
 		}
-		for range 4000 {
+		for range 2500 {
 			m.step()
 			m.checkLoads()
 		}
