@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package shm is the memory that Weft's processes share: the rings of the FCA,
-// their doorbells, and counters. All of it is anonymous and sealed in size, and
-// it travels between processes as descriptors.
+// their doorbells, counters, and caches (see cachelayout.go). All of it is anonymous
+// and sealed in size, and it travels between processes as descriptors.
 //
 // A link joins one event loop of the ICM to one worker. Its memory holds:
 //

@@ -55,10 +55,3 @@ func unmapMemory(memory []byte) {
 		_ = unix.MunmapPtr(unsafe.Pointer(&memory[0]), uintptr(len(memory))) // fails only for a range that was never mapped
 	}
 }
-
-// view returns memory as a slice of n values of type T.
-func view[T any](memory []byte, n int) []T {
-	var value T
-	_ = memory[n*int(unsafe.Sizeof(value))-1]
-	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), n)
-}

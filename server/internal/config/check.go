@@ -82,6 +82,7 @@ func (c *Config) check() error {
 		name,
 		c.App.check(),
 		c.Deploy.check(),
+		c.Cache.check(),
 		checkTables("programs", c.Programs, maxPrograms, Program.check),
 		within("http.loops", h.Loops, 1, 128),
 		within("the number of http.listeners", len(h.Listeners), 1, maxListeners),

@@ -19,6 +19,7 @@ type Config struct {
 	Functions Functions          `toml:"functions"`
 	Central   Central            `toml:"central"`
 	Deploy    Deploy             `toml:"deploy"`
+	Cache     Cache              `toml:"cache"`
 	Programs  map[string]Program `toml:"programs"`
 
 	// Local is what the file, the environment and the flags said, in that order.
@@ -65,6 +66,7 @@ func Default() Config {
 		Functions: Functions{MaxBufferedBytes: 1 << 30},
 		App:       defaultApp(),
 		Deploy:    defaultDeploy(),
+		Cache:     defaultCache(),
 		HTTP: HTTP{
 			// Even for an empty handler, workers need about as much CPU as the ICM.
 			Loops:          min(max(runtime.GOMAXPROCS(0)/2, 1), 16),

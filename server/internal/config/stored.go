@@ -61,17 +61,15 @@ func NewSetting(scope Scope, typed string, words ...string) (Setting, error) {
 	case isText(kind) || kind.Kind() == reflect.String:
 		s.Value = encode(reflect.ValueOf(words[0]))
 	default:
-		if s.Value = strings.ToLower(strings.TrimSpace(words[0])); !isNumberOrBool(s.Value) {
+		s.Value = strings.ToLower(strings.TrimSpace(words[0]))
+		if number, err := strconv.Atoi(s.Value); err == nil {
+			s.Value = strconv.Itoa(number) // TOML allows no leading zero
+		} else if s.Value != "true" && s.Value != "false" {
 			return s, fmt.Errorf("%s must be %s", s.Key, strings.TrimSuffix(strings.TrimSuffix(describe(s.Key, kind), " without quotes"), ","))
 		}
 	}
 	s.Value, err = s.canonicalValue()
 	return s, err
-}
-
-func isNumberOrBool(word string) bool {
-	_, err := strconv.ParseFloat(word, 64)
-	return err == nil || word == "true" || word == "false"
 }
 
 // canonicalValue also makes sure that the value is only that, and sets no other key.
@@ -89,7 +87,7 @@ func (s Setting) canonicalValue() (canonical string, err error) {
 	}
 	for _, path := range c.filePaths() {
 		if path != "" && !filepath.IsAbs(path) {
-			return "", fmt.Errorf("%s is %q; give the whole path, as it is on the instances", s.Key, path)
+			return "", fmt.Errorf("%s names a file; give the whole path, as it is on the instances", s.Key) // the value may be the secret itself
 		}
 	}
 	c.Record(s.Source, s.Key)
@@ -104,7 +102,7 @@ func (s Setting) checkPlace(value reflect.Type) error {
 	switch {
 	case s.Under("app.name", "app.binary"):
 		return fmt.Errorf("%s cannot be set; deploy a binary with weft deploy --name", s.Key)
-	case !s.Under("app", "http", "deploy", "functions") || s.Under("http.listeners", "http.loops", "functions.address", "deploy.drop_dir"):
+	case !s.Under("app", "cache", "http", "deploy", "functions") || s.Under("http.listeners", "http.loops", "functions.address", "deploy.drop_dir"):
 		return fmt.Errorf("%s is needed before the database can be reached; set it in %s on that host, and restart", s.Key, DefaultFile)
 	case isTable(value):
 		return fmt.Errorf("%s is a table; set one of its keys, as in %[1]s.%s", s.Key, anyName)

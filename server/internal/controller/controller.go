@@ -109,6 +109,7 @@ type controller struct {
 
 	ownPorts     ownPorts
 	heldServices heldServices
+	regions      regions
 }
 
 // standing is the instance's part in its system. The controller's mutex guards it.

@@ -21,13 +21,16 @@ const (
 	ActionCancel   Action = "requests cancel"
 	ActionHold     Action = "queue hold"
 	ActionRelease  Action = "queue release"
+
+	ActionCaches      Action = "caches"
+	ActionClearCaches Action = "caches clear"
 )
 
-// Oversight is an operator's question or order about queues and the requests in them.
+// Oversight is an operator's question or order about queues, the requests in them, or caches.
 type Oversight struct {
 	Action   Action `json:"action"`
 	Instance string `json:"instance,omitzero"` // empty for all
-	// Target is the name of a queue to hold or release, or the ID of a request to cancel.
+	// Target is the name of a queue to hold or release, the ID of a request to cancel, or the APP[/NAME] of caches to clear.
 	Target string            `json:"target,omitzero"`
 	Hold   admission.Hold    `json:"hold,omitzero"`
 	Filter icm.RequestFilter `json:"filter,omitzero"`
@@ -35,7 +38,9 @@ type Oversight struct {
 	Except string `json:"except,omitzero"`
 }
 
-func (o Oversight) isOrder() bool { return o.Action != ActionQueues && o.Action != ActionRequests }
+func (o Oversight) isOrder() bool {
+	return o.Action != ActionQueues && o.Action != ActionRequests && o.Action != ActionCaches
+}
 
 // Overseen is one instance's answer to an Oversight.
 type Overseen struct {
@@ -43,7 +48,8 @@ type Overseen struct {
 	Error    string          `json:"error,omitzero"`
 	Queues   []QueueStatus   `json:"queues,omitzero"`
 	Requests []RequestStatus `json:"requests,omitzero"`
-	// Found says that the instance has an order's target. If that is a queue that it lacks, Known are those that it has.
+	Caches   []CacheStatus   `json:"caches,omitzero"`
+	// Found says that the instance has an order's target. If that is a queue or cache that it lacks, Known are those that it has.
 	Found bool     `json:"found,omitzero"`
 	Known []string `json:"known,omitzero"`
 }
@@ -72,6 +78,10 @@ func (c *controller) oversee(ctx context.Context, o Oversight) (answer Overseen,
 		answer.Queues, err = c.listQueues(ctx)
 	case ActionRequests:
 		answer.Requests, err = c.listRequests(ctx, o.Filter)
+	case ActionCaches:
+		answer.Caches = c.listCaches()
+	case ActionClearCaches:
+		answer.Found, answer.Known = c.clearCaches(o.Target)
 	case ActionCancel:
 		answer.Found, err = c.cancelRequest(ctx, o.Target)
 	case ActionHold:

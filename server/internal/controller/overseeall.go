@@ -26,6 +26,8 @@ const (
 func (o Oversight) function() string {
 	if o.Action == ActionQueues {
 		return functionQueues
+	} else if o.Action == ActionCaches {
+		return functionCaches
 	}
 	return functionOversee // paths can hold secrets, so listing requests is for administrators
 }

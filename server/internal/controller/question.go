@@ -44,6 +44,10 @@ func (c *controller) answerer(p *child, question string) control.Answerer {
 func (c *controller) converse(p *child, message control.Message) bool {
 	switch message.Kind {
 	case control.Ask:
+		if slow := c.cacheAnswerer(p, message.Question); slow != nil {
+			go func() { _ = p.channel.Send(slow.Reply(message)) }() // fails only if it has ended
+			break
+		}
 		_ = p.channel.Send(c.answerer(p, message.Question).Reply(message)) // fails only if it has ended
 	case control.Answer:
 		message.Files = nil // closed already

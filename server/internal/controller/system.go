@@ -67,6 +67,7 @@ func ServeCommands(services *central.Server, dir string) {
 	services.Serve(functionProcesses, protocol.MayRead, client.JSON(s.processes))
 	services.Serve(functionCommand, protocol.MayAdminister, client.JSON(s.command))
 	s.serveOversight()
+	s.serveCaches()
 	services.Serve(functionServices, protocol.MayRead, client.JSON(s.listServices))
 	services.Serve(functionServiceOrder, protocol.MayAdminister, client.JSON(s.orderService))
 	services.Serve(functionSucceed, protocol.MayJoin, client.JSON(s.succeed))

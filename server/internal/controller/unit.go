@@ -148,6 +148,7 @@ func (c *controller) settle() {
 	c.followQueueSizes()
 	c.followFront()
 	c.followOwnPorts()
+	c.followRegions()
 	c.followVacancy()
 }
 
