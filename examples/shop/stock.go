@@ -91,6 +91,7 @@ func changeStock(w http.ResponseWriter, r *http.Request) {
 	}
 	// The lock's context ends if the lock may have been lost.
 	if !failed(w, lock.Context().Err()) && !failed(w, s.setCount(id, count)) {
+		forgetOffers(r.Context())
 		writeJSON(w, http.StatusOK, map[string]int{id: count})
 	}
 }
