@@ -15,6 +15,7 @@ TRY_BUILD := $(BUILD) -gcflags='all=-N -l -dwarf=false'
 .PHONY: build binaries run test check lint fuzz bench clean
 
 build: binaries
+	$(BUILD) -C bench -o ../bin/ ./weft-bench-app
 	$(BUILD) -C bench -o ../bin/weft-bench .
 
 binaries:

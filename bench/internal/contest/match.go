@@ -68,6 +68,13 @@ func (m *Match) run(ctx context.Context) error {
 	return m.Play(ctx, m)
 }
 
+// Apart plays a part of the match whose processes end with it.
+func (m *Match) Apart(ctx context.Context, play func(context.Context, *Match) error) error {
+	part := Match{Scenario: m.Scenario, ID: m.ID, Rig: m.Rig, Placement: m.Placement}
+	part.Play = play
+	return part.run(ctx)
+}
+
 // Setup is for the named contender's server.
 func (m *Match) Setup(name string) servers.Setup {
 	return servers.Setup{Name: m.ID + "-" + name, CPUs: m.Placement.Server}

@@ -2,7 +2,6 @@ package httpsuite
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/weft/weft/bench/internal/load"
@@ -32,10 +31,7 @@ const busyLoad = 90
 
 // percentile is in microseconds.
 func percentile(result load.Result, percent float64) float64 {
-	if result.Replies == 0 {
-		return math.NaN()
-	}
-	return float64(result.Latency.ValueAtPercentile(percent)) / float64(time.Microsecond)
+	return result.Percentile(percent, time.Microsecond)
 }
 
 func (m *match) columns() []report.Column {

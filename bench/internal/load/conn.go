@@ -10,6 +10,9 @@ import (
 
 const noSocket = -1
 
+// connectionsPerSource keeps an address far from the end of its ports, where the search for a free one is slow.
+const connectionsPerSource = 1000
+
 var errClosed = errors.New("the server closed the connection")
 
 type state uint8
@@ -23,13 +26,14 @@ const (
 
 // conn carries one request at a time, and opens a socket whenever it has none.
 type conn struct {
-	loop   *loop
-	index  int32
-	fd     int
-	state  state
-	due    time.Duration
-	unsent []byte
-	parser replyParser
+	loop    *loop
+	address unix.SockaddrInet4
+	index   int32
+	fd      int
+	state   state
+	due     time.Duration
+	unsent  []byte
+	parser  replyParser
 }
 
 func (c *conn) begin(due time.Duration) {
@@ -57,7 +61,12 @@ func (c *conn) connect() (err error) {
 			return os.NewSyscallError("setsockopt", err)
 		}
 	}
-	if err := unix.Connect(c.fd, &c.loop.address); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+	if c.loop.workload.GiveUp > 0 {
+		if err := c.bindSource(); err != nil {
+			return err
+		}
+	}
+	if err := unix.Connect(c.fd, &c.address); err != nil && !errors.Is(err, unix.EINPROGRESS) {
 		return os.NewSyscallError("connect", err)
 	}
 	// On loopback the handshake is usually over by now. A request is a single
@@ -67,6 +76,15 @@ func (c *conn) connect() (err error) {
 	}
 	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET, Fd: c.index}
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(c.loop.epoll, unix.EPOLL_CTL_ADD, c.fd, &event))
+}
+
+// bindSource spreads the connections over loopback addresses, each of which has all the ephemeral ports.
+func (c *conn) bindSource() error {
+	if err := unix.SetsockoptInt(c.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1); err != nil {
+		return os.NewSyscallError("setsockopt", err)
+	}
+	source := unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, byte(1 + c.index/connectionsPerSource%254)}}
+	return os.NewSyscallError("bind", unix.Bind(c.fd, &source))
 }
 
 func (c *conn) ready(events uint32) {
@@ -100,7 +118,7 @@ func (c *conn) write() error {
 func (c *conn) read(toEnd bool) error {
 	for {
 		buffer, flags := c.loop.buffer[:readSize], uintptr(0)
-		if c.parser.bodyLeft > 0 {
+		if c.parser.bodyLeft > 0 && c.loop.workload.Body == "" {
 			buffer, flags = c.loop.buffer, unix.MSG_TRUNC // TCP counts these bytes without copying them
 		}
 		n, errno := receive(c.fd, buffer, flags)
@@ -116,7 +134,7 @@ func (c *conn) read(toEnd bool) error {
 		case n == 0:
 			return errClosed
 		}
-		if err := c.take(buffer[:n]); err != nil || n < len(buffer) && !toEnd {
+		if err := c.take(buffer[:n]); err != nil || c.fd == noSocket || n < len(buffer) && !toEnd {
 			return err
 		}
 	}
@@ -126,14 +144,23 @@ func (c *conn) take(data []byte) error {
 	if c.state != awaitingReply {
 		return errSurplus
 	}
-	done, err := c.parser.feed(data, c.loop.workload.ReplyLength)
+	done, err := c.parser.feed(data, &c.loop.workload)
 	if !done {
 		return err
 	}
-	c.loop.countReply(c.due)
-	if c.state = awaitingClose; !c.loop.workload.Reconnect {
-		c.loop.release(c)
+	if c.parser.refusal {
+		c.loop.countRefusal()
+	} else {
+		c.loop.countReply(c.due)
 	}
+	if c.loop.workload.Reconnect {
+		c.state = awaitingClose
+		return nil
+	}
+	if c.parser.last {
+		c.reset()
+	}
+	c.loop.release(c)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -50,5 +51,50 @@ func TestPacedLatencyIncludesTheWaitToSend(t *testing.T) {
 	result, err := c.Pace(t.Context(), time.Millisecond, requests*1000)
 	if longest := time.Duration(result.Latency.Max()); err != nil || result.Replies != requests || longest < (requests-1)*service {
 		t.Errorf("%d replies, the slowest after %v, %v", result.Replies, longest, err)
+	}
+}
+
+func TestOverloadOutcomes(t *testing.T) {
+	const each = 3
+	var served atomic.Int64
+	c := open(t, Workload{Request: Get("/"), ReplyLength: 2, Body: "ok", Connections: 5 * each, GiveUp: time.Second}, func(w http.ResponseWriter, r *http.Request) {
+		switch served.Add(1) % 5 {
+		case 0:
+			_, _ = io.WriteString(w, "ok")
+		case 1:
+			_, _ = io.WriteString(w, "no")
+		case 2:
+			w.Header().Set("Connection", "close")
+			fallthrough
+		case 3:
+			http.Error(w, "later", http.StatusServiceUnavailable)
+		case 4:
+			<-r.Context().Done()
+		}
+	})
+	got, err := c.Pace(t.Context(), 5*each*time.Millisecond, 1000)
+	if err != nil || got.Replies != each || got.Errors != each || got.Refused != 2*each || got.Abandoned != each || !errors.Is(got.FirstError, errWrongBody) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestPaceDuringSendsAllThatWasDue(t *testing.T) {
+	const rate, length = 1000, 20 * time.Millisecond
+	arrived, worked := make(chan struct{}), make(chan struct{})
+	var served atomic.Int64
+	c := open(t, Workload{Request: Get("/"), Connections: 1}, func(http.ResponseWriter, *http.Request) {
+		if served.Add(1) == 2 { // the first opened the connection
+			close(arrived)
+			<-worked
+		}
+	})
+	result, err := c.PaceDuring(t.Context(), rate, func() error {
+		<-arrived
+		time.Sleep(length)
+		close(worked)
+		return nil
+	})
+	if err != nil || result.Replies < int64(rate*length.Seconds()) {
+		t.Errorf("%d replies, %v", result.Replies, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,12 +29,21 @@ type schedule struct {
 	inFlight int
 	// Request n is due at offset + n*interval nanoseconds; without an interval, at once.
 	offset, interval float64
+	// span is the length of each of Result.BySpan.
+	span time.Duration
+	// over, once set, leaves only the requests that are due.
+	over *atomic.Bool
+}
+
+// awaited is a request that its client may have to give up.
+type awaited struct {
+	conn *conn
+	due  time.Duration
 }
 
 // loop is one thread's connections. Its times count from the start of the run.
 type loop struct {
 	workload Workload
-	address  unix.SockaddrInet4
 	epoll    int
 	events   []unix.EpollEvent
 	buffer   []byte
@@ -42,6 +52,8 @@ type loop struct {
 	// idle is a queue in a ring, so that paced requests visit every connection in turn.
 	idle                 []*conn
 	firstIdle, idleCount int
+	// awaited is in the order of the deadlines, and includes requests that have been answered.
+	awaited []awaited
 
 	plan       schedule
 	start      time.Time
@@ -50,14 +62,13 @@ type loop struct {
 	result     Result
 }
 
-func newLoop(address netip.AddrPort, workload Workload, connections int) (*loop, error) {
+func newLoop(addresses []netip.AddrPort, workload Workload, connections int) (*loop, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
 	l := &loop{
 		workload: workload,
-		address:  unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())},
 		epoll:    epoll,
 		events:   make([]unix.EpollEvent, 256),
 		buffer:   make([]byte, max(readSize, min(workload.ReplyLength, discardSize))),
@@ -66,7 +77,8 @@ func newLoop(address netip.AddrPort, workload Workload, connections int) (*loop,
 		result:   NewResult(),
 	}
 	for i := range l.conns {
-		l.conns[i] = conn{loop: l, index: int32(i), fd: noSocket}
+		address := addresses[i%len(addresses)]
+		l.conns[i] = conn{loop: l, index: int32(i), fd: noSocket, address: unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}}
 		l.release(&l.conns[i])
 	}
 	return l, nil
@@ -89,8 +101,12 @@ func (l *loop) run(ctx context.Context, plan schedule) error {
 	l.result.Latency.Reset()
 	l.result = Result{Latency: l.result.Latency}
 	cpu := threadCPU()
-	l.plan, l.sent, l.lastAnswer, l.start = plan, 0, 0, time.Now()
+	l.plan, l.sent, l.lastAnswer, l.awaited, l.start = plan, 0, 0, nil, time.Now()
 	for ctx.Err() == nil {
+		if l.plan.over != nil && l.plan.over.Load() {
+			l.plan.over, l.plan.requests = nil, max(int((float64(l.now())-plan.offset)/plan.interval)+1, l.sent, 1)
+		}
+		untilNext := l.abandonOverdue()
 		pause, more := l.sendDue()
 		now := l.now()
 		switch {
@@ -102,7 +118,7 @@ func (l *loop) run(ctx context.Context, plan schedule) error {
 		case now-l.lastAnswer > patience:
 			return fmt.Errorf("%d requests got no reply for %v", l.inFlight(), patience)
 		}
-		n, errno := wait(l.epoll, l.events, pause)
+		n, errno := wait(l.epoll, l.events, min(pause, untilNext))
 		if errno != 0 {
 			return os.NewSyscallError("epoll_pwait2", errno)
 		}
@@ -135,14 +151,46 @@ func (l *loop) sendDue() (pause time.Duration, more bool) {
 				return min(due-now, longestWait), true
 			}
 		}
-		c := l.idle[l.firstIdle]
-		l.firstIdle, l.idleCount, l.sent = (l.firstIdle+1)%len(l.idle), l.idleCount-1, l.sent+1
-		c.begin(due)
+		if l.sent++; now-due > Tardy {
+			l.result.SentLate++
+		}
+		l.acquire(due).begin(due)
 	}
 	if l.inFlight() >= l.plan.inFlight {
 		return longestWait, true
 	}
 	return 0, true
+}
+
+// abandonOverdue resets the connections whose clients have given up, and returns how long the loop may sleep.
+func (l *loop) abandonOverdue() time.Duration {
+	for ; len(l.awaited) > 0; l.awaited = l.awaited[1:] {
+		c, due := l.awaited[0].conn, l.awaited[0].due
+		if c.state != awaitingReply || c.due != due {
+			continue
+		}
+		if left := due + l.workload.GiveUp - l.now(); left > 0 {
+			return left
+		}
+		l.result.Abandoned++
+		l.lastAnswer = l.now()
+		c.reset()
+		l.release(c)
+	}
+	return longestWait
+}
+
+// acquire takes an idle connection for a request.
+func (l *loop) acquire(due time.Duration) (c *conn) {
+	l.idleCount--
+	if l.workload.GiveUp == 0 {
+		c, l.firstIdle = l.idle[l.firstIdle], (l.firstIdle+1)%len(l.idle)
+		return c
+	}
+	// Like a pool, take the one that was used last.
+	c = l.idle[(l.firstIdle+l.idleCount)%len(l.idle)]
+	l.awaited = append(l.awaited, awaited{c, due})
+	return c
 }
 
 func (l *loop) release(c *conn) {
@@ -153,8 +201,20 @@ func (l *loop) release(c *conn) {
 
 func (l *loop) countReply(due time.Duration) {
 	l.lastAnswer = l.now()
+	if l.workload.GiveUp > 0 && l.lastAnswer-due > l.workload.GiveUp {
+		l.result.Abandoned++
+		return
+	}
 	l.result.Replies++
+	if l.lastAnswer < Spans*l.plan.span {
+		l.result.BySpan[l.lastAnswer/l.plan.span]++
+	}
 	_ = l.result.Latency.RecordValue(int64(l.lastAnswer - due)) // its range is an hour
+}
+
+func (l *loop) countRefusal() {
+	l.lastAnswer = l.now()
+	l.result.Refused++
 }
 
 func (l *loop) countError(err error) {

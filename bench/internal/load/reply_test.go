@@ -17,7 +17,7 @@ func parse(p *replyParser, reply string, cut int) (done bool, err error) {
 			return false, errSurplus
 		}
 		buffer := []byte(part)
-		done, err = p.feed(buffer, 5)
+		done, err = p.feed(buffer, &Workload{ReplyLength: 5, Body: "hello"})
 		clear(buffer)
 	}
 	return done, err
@@ -37,6 +37,7 @@ func TestWrongReplies(t *testing.T) {
 		strings.Replace(goodReply, "200 OK", "502 Bad Gateway", 1):   "502 Bad Gateway",
 		strings.Replace(goodReply, " 5", " 4", 1):                    "not 5",
 		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n": errNoLength.Error(),
+		strings.Replace(goodReply, "hello", "jello", 1):              errWrongBody.Error(),
 		goodReply + "H":              errSurplus.Error(),
 		strings.Repeat("x", maxHead): errLongHead.Error(),
 	} {

@@ -36,3 +36,10 @@ func threadCPU() time.Duration {
 	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) // every thread has this clock
 	return time.Duration(used.Nano())
 }
+
+// growDescriptorTable makes room now, as the kernel stalls a process for milliseconds whenever it doubles the table.
+func growDescriptorTable(fd, descriptors int) {
+	if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, fd+descriptors); err == nil { // else it grows on demand
+		unix.Close(high)
+	}
+}

@@ -84,6 +84,19 @@ func (p *Process) await(patience time.Duration) (exited bool) {
 	}
 }
 
+// Finish waits for the process to end by itself, and returns an error unless it succeeds.
+func (p *Process) Finish(ctx context.Context) error {
+	select {
+	case <-p.exited:
+	case <-ctx.Done():
+		return p.Explain(context.Cause(ctx))
+	}
+	if !p.cmd.ProcessState.Success() {
+		return p.Explain(fmt.Errorf("ended with %v", p.cmd.ProcessState))
+	}
+	return nil
+}
+
 // Await calls check until it succeeds. If the process ends or patience runs
 // out first, the error includes the process's last output.
 func (p *Process) Await(ctx context.Context, check func() error) error {

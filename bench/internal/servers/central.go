@@ -37,7 +37,9 @@ func (w *Weft) CallAddress() netip.AddrPort { return loopback(callPortBase + w.N
 func (w *Weft) Token() (string, error) { return w.readToken("client.token") }
 
 // AdminToken returns the token that allows everything.
-func (w *Weft) AdminToken() (string, error) { return w.readToken("admin.token") }
+func (w *Weft) AdminToken() (string, error) { return w.readToken(adminTokenFile) }
+
+const adminTokenFile = "admin.token"
 
 func (w *Weft) readToken(file string) (string, error) {
 	token, err := os.ReadFile(filepath.Join(w.Dir, file))

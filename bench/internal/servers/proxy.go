@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"text/template"
+	"time"
 
 	"github.com/weft/weft/bench/internal/rig"
 	"github.com/weft/weft/bench/internal/site"
@@ -56,6 +57,13 @@ type proxySettings struct {
 	LargeRequests  bool
 	LargeReplies   bool
 	Root           bool
+	Queue          *proxyQueue // nil but under overload
+}
+
+type proxyQueue struct {
+	Slots      int
+	Wait       time.Duration
+	UrgentPath string
 }
 
 // Find returns a starter, or the reason why the proxy cannot run here.
@@ -111,6 +119,9 @@ func newProxySettings(r *rig.Rig, setup Setup) (s proxySettings, err error) {
 		LargeRequests:  setup.RequestLength >= largeRequest,
 		LargeReplies:   setup.ReplyLength >= largeReply,
 		Root:           os.Geteuid() == 0,
+	}
+	if setup.Overload {
+		s.Queue = &proxyQueue{site.Slots, site.ShortWait, site.UrgentPath}
 	}
 	// Each client can need a connection to the backend as well.
 	files := 2*s.MaxConnections + spareFiles

@@ -2,8 +2,10 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"os/exec"
@@ -21,9 +23,13 @@ type Setup struct {
 	Connections   int
 	RequestLength int
 	ReplyLength   int
-	// Command is the subcommand that Weft's workers run, and Workers their number, if not the defaults.
+	// Command is the subcommand that Weft's workers or net/http run, and Workers their number, if not the defaults.
 	Command string
 	Workers int
+	// Config is Weft's configuration file, if it has one.
+	Config string
+	// Overload has HAProxy guard the slots of site.WorkPath.
+	Overload bool
 }
 
 // Starter starts a server and waits until it answers.
@@ -47,6 +53,9 @@ func (s *Server) Stop() {
 		p.Stop()
 	}
 }
+
+// Front returns the ID of the process that was started last: the proxy, if there is one.
+func (s *Server) Front() int { return s.processes[len(s.processes)-1].PID() }
 
 // Until calls check until it succeeds, for as long as the server runs.
 func (s *Server) Until(ctx context.Context, check func() error) error {
@@ -84,19 +93,25 @@ func (s *Server) answers(ctx context.Context, path string) func() error {
 }
 
 func (s *Server) probe(ctx context.Context, path string) error {
+	_, err := s.Get(ctx, path)
+	return err
+}
+
+// Get returns the body of a 200, from a connection of its own.
+func (s *Server) Get(ctx context.Context, path string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL(path), nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	reply, err := prober.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s", path, reply.Status)
+		return nil, fmt.Errorf("%s answers %s", path, reply.Status)
 	}
-	return nil
+	return io.ReadAll(reply.Body)
 }
 
 // NetHTTP starts net/http alone.
@@ -106,5 +121,5 @@ func NetHTTP(ctx context.Context, r *rig.Rig, setup Setup) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Address: address}
-	return s, s.startFront(ctx, r, setup.CPUs, exec.Command(r.Self, site.PlainCommand, address.String()), s.answers(ctx, site.SmallPath))
+	return s, s.startFront(ctx, r, setup.CPUs, exec.Command(r.Self, cmp.Or(setup.Command, site.PlainCommand), address.String()), s.answers(ctx, site.SmallPath))
 }

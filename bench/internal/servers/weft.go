@@ -73,7 +73,7 @@ func (b Build) prepare(r *rig.Rig, setup Setup) (w *Weft, err error) {
 // Command returns a weft command for this system, which no setting of the caller's can send elsewhere.
 func (w *Weft) Command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(w.Binary, append([]string{name, "--dir", w.Dir}, args...)...)
-	cmd.Dir = w.Dir // away from any weft.toml
+	cmd.Dir = w.Dir // away from the caller's weft.toml
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WEFT_") })
 	return cmd
 }
@@ -94,14 +94,18 @@ func (b Build) Start(ctx context.Context, r *rig.Rig, setup Setup) (*Weft, error
 	if err != nil {
 		return nil, err
 	}
-	w, err := b.prepare(r, setup)
+	w, err := b.NewSystem(r, setup)
 	if err != nil {
 		return nil, err
 	}
-	w.Address = loopback(httpPortBase + w.Number)
 	var flags []string
 	if setup.Workers > 0 {
 		flags = []string{"--workers", strconv.Itoa(setup.Workers)}
+	}
+	if setup.Config != "" {
+		if err := os.WriteFile(filepath.Join(w.Dir, "weft.toml"), []byte(setup.Config), 0o600); err != nil {
+			return nil, err
+		}
 	}
 	cmd := w.serverCommand("up", slices.Concat(flags, []string{app, cmp.Or(setup.Command, site.WorkerCommand)}, r.Profile(setup.Name, RoleWorker))...)
 	return w, w.startFront(ctx, r, setup.CPUs, cmd, func() error {

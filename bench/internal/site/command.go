@@ -25,7 +25,9 @@ const (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		{Use: WorkerCommand, Args: cobra.MaximumNArgs(1), RunE: serveWeft},
-		{Use: PlainCommand, Args: cobra.MinimumNArgs(1), RunE: servePlain},
+		{Use: PlainCommand, Args: cobra.MinimumNArgs(1), RunE: func(_ *cobra.Command, addresses []string) error {
+			return servePlain(addresses, handle)
+		}},
 	}
 }
 
@@ -39,7 +41,7 @@ func serveWeft(_ *cobra.Command, args []string) error {
 	})
 }
 
-func servePlain(_ *cobra.Command, addresses []string) error {
+func servePlain(addresses []string, handler http.HandlerFunc) error {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // it makes every accept dearer, and no other contender uses it
 	failed := make(chan error)
@@ -52,7 +54,7 @@ func servePlain(_ *cobra.Command, addresses []string) error {
 		if err != nil {
 			return err
 		}
-		go func() { failed <- http.Serve(listener, http.HandlerFunc(handle)) }()
+		go func() { failed <- http.Serve(listener, handler) }()
 	}
 	return <-failed
 }

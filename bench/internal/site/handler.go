@@ -56,8 +56,10 @@ var large = sync.OnceValue(func() []byte {
 func handle(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain")
 	switch r.URL.Path {
-	case SmallPath:
+	case SmallPath, TightPath:
 		_, _ = io.WriteString(w, Greeting)
+	case WorkPath, UrgentPath:
+		work(w)
 	case LargePath:
 		w.Header().Set("Content-Length", strconv.Itoa(LargeLength))
 		_, _ = w.Write(large())
