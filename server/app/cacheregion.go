@@ -45,15 +45,18 @@ var (
 
 func declareRegion(name string, options CacheOptions) *cacheRegion {
 	beforeServing("the cache " + name)
-	options.Size = cmp.Or(options.Size, defaultCacheSize)
-	options.LoadTimeout, options.MaxStale = cmp.Or(options.LoadTimeout, defaultLoadTimeout), cmp.Or(options.MaxStale, defaultMaxStale)
-	r := &cacheRegion{name: name, CacheOptions: options}
+	r := &cacheRegion{name: name, CacheOptions: options.withDefaults()}
 	if err := cmp.Or(protocol.CheckPlainName("a cache", name), r.explain(r.check())); err != nil {
 		panic("weft: " + err.Error())
 	}
 	cacheRegions.add(r)
 	addCachePart.Do(func() { addPart(part{start: openRegions, stop: forgetTestEntries}) })
 	return r
+}
+
+func (o CacheOptions) withDefaults() CacheOptions {
+	o.Size, o.LoadTimeout, o.MaxStale = cmp.Or(o.Size, defaultCacheSize), cmp.Or(o.LoadTimeout, defaultLoadTimeout), cmp.Or(o.MaxStale, defaultMaxStale)
+	return o
 }
 
 func (r *cacheRegion) check() error {
