@@ -33,6 +33,10 @@ const (
 	action         = "MESSAGE"
 	textBody       = "text"
 	binaryBody     = "binary"
+
+	actionLine = actionField + ":" + action + "\n"
+	textLine   = bodyTypeField + ":" + textBody + "\n"
+	binaryLine = bodyTypeField + ":" + binaryBody + "\n"
 )
 
 // ErrMalformed matches every error of this package.
@@ -125,6 +129,9 @@ func (m Message) Check() error {
 }
 
 func (m Message) repeatedName() (string, bool) {
+	if len(m.Fields) < 2 {
+		return "", false
+	}
 	names := make([]string, 0, 16)
 	for _, f := range m.Fields {
 		names = append(names, f.Name)

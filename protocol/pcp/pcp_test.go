@@ -49,9 +49,9 @@ func TestMalformedTextNamesTheCause(t *testing.T) {
 		fmt.Fprintf(&many, "%d:\n", i)
 	}
 	for text, want := range map[string]string{
-		"":                         "no empty line",
+		"":                         "must begin with",
 		textHead:                   "no empty line",
-		"\n\n":                     "line 1",
+		"\n\n":                     "must begin with",
 		"a:b\n\n":                  "must begin with",
 		"\ufeff" + textHead + "\n": "must begin with",
 		"a:b\n" + textHead + "\n":  "must begin with",

@@ -10,11 +10,10 @@ func (m Message) Append(dst []byte) ([]byte, error) {
 	if err := m.Check(); err != nil {
 		return dst, err
 	}
-	dst = append(dst, actionField+":"+action+"\n"+bodyTypeField+":"...)
 	if m.Binary {
-		dst = append(dst, binaryBody+"\n"...)
+		dst = append(dst, actionLine+binaryLine...)
 	} else {
-		dst = append(dst, textBody+"\n"...)
+		dst = append(dst, actionLine+textLine...)
 	}
 	for _, f := range m.Fields {
 		dst = append(appendEscaped(dst, f.Name), ':')
