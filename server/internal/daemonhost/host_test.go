@@ -2,6 +2,7 @@ package daemonhost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"testing"
@@ -55,7 +56,9 @@ func connect(t *testing.T, h *Host) *link {
 
 func (l *link) hangUp() {
 	close(l.events)
-	<-l.ended
+	if err := <-l.ended; !errors.Is(err, io.EOF) {
+		l.t.Errorf("the host ended with %v", err)
+	}
 }
 
 // send returns when the host has queued the event.

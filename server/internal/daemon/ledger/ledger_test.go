@@ -141,7 +141,7 @@ func TestRecoveryAfterEveryBatch(t *testing.T) {
 			},
 			"remove": change(0, func(_ *rapid.T, d *ledger.Daemon) { l.Remove(d) }),
 			"save":   change(ledger.PartSaved, func(t *rapid.T, d *ledger.Daemon) { d.Saved = data(t) }),
-			"push": change(0, func(t *rapid.T, d *ledger.Daemon) {
+			"push": change(0, func(_ *rapid.T, d *ledger.Daemon) {
 				for range 3 {
 					d.LastNumber++
 					d.Mailbox.Push(&ledger.Mail{Number: d.LastNumber, Data: []byte{byte(d.LastNumber)}})
