@@ -23,6 +23,7 @@ type deployFlags struct {
 	rollout           server.Rollout
 	canary            string
 	routes, variables []string
+	settings          []string
 	noArgs            bool
 }
 
@@ -45,6 +46,7 @@ func deployCommand() *cobra.Command {
 	flags.BoolVar(&f.rollout.Deployment.Create, "create", false, "add the application if the system has only others")
 	flags.StringVar(&f.canary, "canary", "", "give the release only this `percent` of the requests, until weft promote or weft rollback")
 	flags.StringArrayVar(&f.routes, "route", nil, "a `route` such as /api or shop.example.com; repeat it for more. They replace the application's")
+	flags.StringArrayVar(&f.settings, "set", nil, "store a setting of the application with the deploy: `KEY=VALUE`, as in secrets.KEY=/etc/shop/key")
 	flags.StringArrayVar(&f.variables, "env", nil, "set a variable: `NAME=VALUE`, or NAME for the value that it has here")
 	flags.StringArrayVar(&f.rollout.Deployment.UnsetEnv, "unset-env", nil, "remove the variable with this `name`")
 	flags.BoolVar(&f.noArgs, "no-args", false, "drop the arguments of the current release")
@@ -62,7 +64,7 @@ func (f *deployFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		f.rollout.App = server.AppName(settings, args[0])
 	}
-	if err := cmp.Or(f.takeArgs(cmd, args[1:]), f.takeVariables(), f.takeCanary(cmd), f.takeRoutes()); err != nil {
+	if err := cmp.Or(f.takeArgs(cmd, args[1:]), f.takeVariables(), f.takeCanary(cmd), f.takeRoutes(), f.takeSettings()); err != nil {
 		return err
 	}
 	yieldCPU()
@@ -136,6 +138,22 @@ func (f *deployFlags) takeRoutes() error {
 		return nil
 	}
 	return server.SetRoutes(&f.rollout, f.routes)
+}
+
+// takeSettings is for what a new application cannot start without, since weft config set needs one that is deployed.
+func (f *deployFlags) takeSettings() error {
+	for _, typed := range f.settings {
+		key, value, found := strings.Cut(typed, "=")
+		if !found {
+			return errors.New("--set takes KEY=VALUE, as in --set workers=4")
+		}
+		setting, err := server.NewSetting(server.Scope{App: f.rollout.App}, key, value)
+		if err != nil {
+			return fmt.Errorf("--set: %w", err)
+		}
+		f.rollout.Set = append(f.rollout.Set, setting)
+	}
+	return nil
 }
 
 // yieldCPU lets the requests on this host go first. On Linux each thread has a priority, which new ones inherit.

@@ -16,9 +16,6 @@ import (
 	"github.com/weft/weft/server/internal/control"
 )
 
-// defaultMaxConnections lets a few workers, twice over during a deploy, share PostgreSQL's default of 100.
-const defaultMaxConnections = 16
-
 // DataSource is a database of the application. Its pool can be used at any time; do not close it.
 type DataSource struct {
 	*sql.DB
@@ -61,7 +58,7 @@ func Database(name string) *DataSource {
 	}
 	source := &DataSource{name: name}
 	source.DB = sql.OpenDB(connector{source})
-	source.limit(defaultMaxConnections)
+	source.limit(control.DefaultMaxConnections)
 	dataSources.add(source)
 	untilTestEnds(func() { source.Close() })
 	return source
@@ -75,7 +72,7 @@ func (s *DataSource) limit(connections int) {
 // closeIdle leaves the pool usable, for what main does after serving.
 func (s *DataSource) closeIdle() {
 	s.SetMaxIdleConns(0)
-	s.SetMaxIdleConns(cmp.Or(s.Stats().MaxOpenConnections, defaultMaxConnections))
+	s.SetMaxIdleConns(cmp.Or(s.Stats().MaxOpenConnections, control.DefaultMaxConnections))
 }
 
 // forget has the next connection look the name up again.

@@ -106,7 +106,7 @@ func assignedDataSource(name string) (source control.DataSource, supervised bool
 		return source, false, nil
 	}
 	credential, err := worker.Credential()
-	if source = credential.DataSources[name]; err == nil && source.Driver == "" {
+	if source = credential.DataSources[name]; err == nil && (source.Driver == "" || source.DSN == "") {
 		err = fmt.Errorf("it is not configured; set driver, and dsn or dsn_file, in [app.data_sources.%s]", name)
 	}
 	return source, true, err

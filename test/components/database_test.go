@@ -51,6 +51,14 @@ func dialAdmin(t *testing.T, s *systemtest.System) *client.Client {
 	return c
 }
 
+// rebuilt returns the subject as another binary, whose step has not run.
+func rebuilt(t *testing.T, label string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "subject")
+	must(t, os.WriteFile(path, append(testenv.Must(os.ReadFile(systemtest.Build(t, subject))), label...), 0o700))
+	return path
+}
+
 func TestStepRunsOnceForEachBinary(t *testing.T) {
 	t.Parallel()
 	home, d := t.TempDir(), databaseAt(t, pgtest.URL(t))
@@ -58,10 +66,8 @@ func TestStepRunsOnceForEachBinary(t *testing.T) {
 	args := []string{withHandler, "-database", "-grpc=127.0.0.1:0"}
 	s := systemtest.Up(t, systemtest.Options{App: subject, Home: home, Args: append(args, "-label=1"),
 		Config: quickDeploys + "[app]\nworkers = 2\n[app.data_sources.main]\ndriver = \"pgx\"\ndsn_file = \"dsn\"\n"})
-	deploy := func(label string) []string { // a step runs once for each binary
-		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, "subject"), append(testenv.Must(os.ReadFile(systemtest.Build(t, subject))), label...), 0o700))
-		return slices.Concat([]string{"deploy", filepath.Join(dir, "subject"), "-label=" + label}, args)
+	deploy := func(label string) []string {
+		return slices.Concat([]string{"deploy", rebuilt(t, label), "-label=" + label}, args)
 	}
 	s.Run(deploy("2")...)
 	expect(t, "a transaction", fetch(http.MethodPost, s.URL+"/entries/order", nil), "ok2")
@@ -86,6 +92,29 @@ func TestMissingDataSourceIsNamed(t *testing.T) {
 	contains(t, p.Output(), "the data source main: it is not configured; set $WEFT_DRIVER_MAIN and $WEFT_DSN_MAIN")
 	s := systemtest.Up(t, systemtest.Options{App: subject})
 	contains(t, refused(t, s, "deploy", systemtest.Build(t, subject), "-database"), "[app.data_sources.main]")
+}
+
+func TestDataSourceIsGivenToARunningSystem(t *testing.T) {
+	t.Parallel()
+	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: quickDeploys})
+	binary, d := rebuilt(t, "2"), databaseAt(t, "")
+	plant(t, s.Home, "dsn", d.dsn)
+	set := func(key, value string) { s.Run("config", "set", "--app=subject", "data_sources.main."+key, value) }
+	set("driver", d.driver)
+	contains(t, refused(t, s, "deploy", binary, withHandler, "-database"), "set driver, and dsn or dsn_file")
+	set("dsn", d.dsn)
+	s.Run("deploy", binary, withHandler, "-database")
+	set("dsn_file", filepath.Join(s.Home, "dsn"))
+	expect(t, "a transaction", fetch(http.MethodPost, s.URL+"/entries/order", nil), "ok")
+
+	s.Run("deploy", "--create", "--name=second", "--set=data_sources.main.driver="+d.driver, "--set=data_sources.main.dsn="+d.dsn, binary, "-database")
+	if listed := s.Run("config", "list"); strings.Count(listed, "(hidden)") != 1 || strings.Contains(listed, d.dsn) {
+		t.Errorf("want only the dsn of second, hidden:\n%s", listed)
+	}
+	contains(t, refused(t, s, "deploy", "--set=secrets.KEY=/nonexistent", binary), "cannot read /nonexistent")
+	expect(t, "stored by a failed deploy", strings.Contains(s.Run("config", "list"), "secrets"), false)
+	contains(t, refused(t, s, "deploy", "--set=workers", binary), "KEY=VALUE")
+	contains(t, refused(t, s, "deploy", "--set=http.idle_timeout=1s", binary), "not one application's")
 }
 
 func TestStepsDoNotOverlap(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/weft/weft/server/internal/control"
 )
 
 // supervision are the keys of a local [app] that apply to every process of the instance, whichever application it names.
@@ -77,7 +79,9 @@ func (c Config) layers(app string, stored []Setting) []Setting {
 		}
 	}
 	slices.SortStableFunc(layers, func(a, b Setting) int { return a.rank() - b.rank() })
-	return layers
+	return slices.DeleteFunc(slices.Clone(layers), func(s Setting) bool {
+		return s.Under("app.data_sources") && slices.ContainsFunc(layers, func(other Setting) bool { return other.Excludes(s) && other.rank() > s.rank() })
+	})
 }
 
 func (c *Config) apply(s Setting) error {
@@ -98,6 +102,10 @@ func (c Config) ForApp(name string, args []string, env map[string]string, stored
 		if err := resolved.apply(s); err != nil {
 			return resolved.App, err
 		}
+	}
+	for name, source := range resolved.App.DataSources {
+		source.MaxConnections = cmp.Or(source.MaxConnections, control.DefaultMaxConnections)
+		resolved.App.DataSources[name] = source
 	}
 	return resolved.App, resolved.App.check()
 }

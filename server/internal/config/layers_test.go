@@ -82,6 +82,14 @@ func TestAFileDescribesOnlyTheApplicationThatItNames(t *testing.T) {
 	}
 }
 
+func TestAListenersSocketIsRelativeToTheFile(t *testing.T) {
+	c := Default()
+	testenv.Check(t, c.decode("/etc/shop/weft.toml", []byte("[app.listeners]\na = 'unix:run/a.sock'\nb = ':9000'")))
+	if got := c.App.Listeners; got["a"] != "unix:/etc/shop/run/a.sock" || got["b"] != ":9000" {
+		t.Errorf("%v", got)
+	}
+}
+
 func TestWhatWentIntoAReleaseDoesNotOverrideTheNext(t *testing.T) {
 	c := mustParse(t, "[app]\nargs = ['old']\nenv.A = 'old'\nroutes = ['/a/']\nworkers = 2")
 	c.App.Workers = 3
@@ -129,6 +137,9 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		{shop, "workers 1 2", "takes one value"},
 		{shop, "hang_timeout 30", "write it with a unit"},
 		{shop, "memory_limit 512", "app.memory_limit is 512B; choose from 1MiB"},
+		{shop, "workers .5", "app.workers must be a whole number"},
+		{shop, "workers 0300", "app.workers is 300; choose from 1"},
+		{shop, "memory_limit 1,5GB", "has a comma"},
 		{shop, "memory_limit lots", "is not a size"},
 		{shop, "routes http://a/b", "has a scheme or a port"},
 		{shop, "routes /a,/b", "has a comma"},
@@ -137,6 +148,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		{shop, "routes []\napp.user='root'", "is not one in TOML"},
 		{shop, "instances a,b", "cannot name an instance"},
 		{shop, "secrets.KEY key.txt", "give the whole path"},
+		{shop, "listeners.grpc unix:grpc.sock", "give the whole path"},
 		{shop, "listeners.grpc 9000", `write the address as "host:port"`},
 		{shop, "env x", "is a table"},
 		{shop, "binary /bin/x", "weft deploy"},

@@ -147,6 +147,11 @@ func (c *Config) resolvePaths(base string) {
 		source.DSNFile = whole(source.DSNFile)
 		c.App.DataSources[name] = source
 	}
+	for name, address := range c.App.Listeners {
+		if path, isUnix := (Listener{Address: address}).UnixPath(); isUnix {
+			c.App.Listeners[name] = unixPrefix + whole(path)
+		}
+	}
 	for _, program := range c.Programs {
 		if len(program.Command) > 0 && strings.Contains(program.Command[0], "/") {
 			program.Command[0] = whole(program.Command[0])
@@ -167,6 +172,11 @@ func (c *Config) filePaths() []string {
 	paths := append(slices.Collect(maps.Values(c.App.Secrets)), c.HTTP.AccessLog)
 	for _, source := range c.App.DataSources {
 		paths = append(paths, source.DSNFile)
+	}
+	for _, address := range c.App.Listeners {
+		if path, isUnix := (Listener{Address: address}).UnixPath(); isUnix {
+			paths = append(paths, path)
+		}
 	}
 	return paths
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 )
@@ -13,6 +14,9 @@ type Size int64
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Size) UnmarshalText(text []byte) error {
+	if strings.Contains(string(text), ",") { // the library would read "1,5GB" as 15 GB
+		return fmt.Errorf(`%q has a comma; write a size like "1.5GiB" or "1500MiB"`, text)
+	}
 	bytes, err := humanize.ParseBytes(string(text))
 	if err != nil || bytes > math.MaxInt64 {
 		return fmt.Errorf(`%q is not a size; write it with a unit, like "512MiB" or "2GiB"`, text)

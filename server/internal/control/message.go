@@ -137,7 +137,7 @@ type ServerLimits struct {
 type WorkerSettings struct {
 	Heartbeat   time.Duration `json:"heartbeat"`
 	StreamGrace time.Duration `json:"stream_grace"`
-	// RequestGrace is how long requests may keep SIGTERM from a draining worker.
+	// RequestGrace is how long requests may keep SIGTERM from a draining worker, or wait in an ICM that is replaced.
 	RequestGrace time.Duration `json:"request_grace"`
 	Loops        int           `json:"loops"`
 }
@@ -170,3 +170,6 @@ type DataSource struct {
 	DSN            string `json:"dsn"`
 	MaxConnections int    `json:"max_connections,omitzero"`
 }
+
+// DefaultMaxConnections lets a few workers, twice over during a deploy, share PostgreSQL's default of 100.
+const DefaultMaxConnections = 16

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -139,13 +140,20 @@ func lockRefusal(err error) (catalog.Reception, error) {
 }
 
 // checkInstances refuses a setting for an instance that the system has never had, which is a typing mistake.
+// app.instances may name those that are yet to join, but not only those, which would stop the application.
 func (s *Service) checkInstances(settings []config.Setting) error {
 	for _, setting := range settings {
-		if setting.Instance == "" {
+		var named []string
+		if setting.Instance != "" {
+			named = []string{setting.Instance}
+		} else if setting.Key == "app.instances" {
+			_ = json.Unmarshal(setting.JSON(), &named) // the rollout refuses what is no list
+		}
+		if len(named) == 0 {
 			continue
 		}
-		if names := s.allInstances(); !slices.Contains(names, setting.Instance) {
-			return errors.New(nearmatch.Unknown("instance", setting.Instance, names) + "; weft instances lists them")
+		if known := s.allInstances(); !slices.ContainsFunc(named, func(name string) bool { return slices.Contains(known, name) }) {
+			return errors.New(nearmatch.Unknown("instance", named[0], known) + "; weft instances lists them")
 		}
 	}
 	return nil

@@ -206,7 +206,7 @@ func edited(settings, set, unset []config.Setting) ([]config.Setting, error) {
 	for i, gone := range slices.Concat(unset, set) {
 		before := len(settings)
 		settings = slices.DeleteFunc(settings, func(s config.Setting) bool {
-			return s.Source == config.FromDatabase && s.Scope == gone.Scope && Under(s.Key, gone.Key)
+			return s.Source == config.FromDatabase && s.Scope == gone.Scope && (Under(s.Key, gone.Key) || i >= len(unset) && gone.Excludes(s))
 		})
 		if i < len(unset) && len(settings) == before && len(set) == 0 {
 			gone.Source = config.FromDatabase
