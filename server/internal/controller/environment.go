@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
@@ -117,8 +119,8 @@ func (c *controller) credential(u *unit, otherUser bool) (control.Credential, er
 	for _, name := range slices.Sorted(maps.Keys(app.DataSources)) {
 		source := app.DataSources[name]
 		if source.DSNFile != "" {
-			var err error
-			if source.DSN, err = readSecret(source.DSNFile); err != nil {
+			text, err := readSecret(source.DSNFile)
+			if source.DSN = strings.TrimSpace(text); err != nil {
 				return credential, fmt.Errorf("app.data_sources.%s.dsn_file: %w", name, err)
 			}
 		}
@@ -127,7 +129,7 @@ func (c *controller) credential(u *unit, otherUser bool) (control.Credential, er
 	return credential, nil
 }
 
-// readSecret returns a file's content without one last line ending. No error shows any of it.
+// readSecret returns a file's content without a byte order mark and one last line ending. No error shows any of it.
 func readSecret(path string) (string, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // a pipe would wait for a writer
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
@@ -137,13 +139,15 @@ func readSecret(path string) (string, error) {
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return "", fmt.Errorf("%s is not a regular file", path)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxSecretSize+1))
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxSecretSize+1))
 	secret := string(content)
 	switch {
 	case err != nil:
 		return "", err
 	case len(secret) > maxSecretSize:
 		return "", fmt.Errorf("%s is over the limit of %d KiB; give the program its path instead", path, maxSecretSize>>10)
+	case strings.TrimSpace(secret) == "": // as a failed export leaves it; an empty key would let anybody in
+		return "", fmt.Errorf("%s is empty", path)
 	case strings.Contains(secret, "\x00"):
 		return "", fmt.Errorf("%s has a NUL, which no variable can hold; save it as UTF-8, or encode it", path)
 	}

@@ -15,7 +15,10 @@ import (
 
 func TestSecretLosesOneLineEnding(t *testing.T) {
 	path, longest := filepath.Join(t.TempDir(), "secret"), strings.Repeat("x", maxSecretSize)
-	for content, want := range map[string]string{"a\n": "a", "a\r\n": "a", "a\n\n": "a\n", "a \r": "a \r", "a\nb": "a\nb", "": "", longest: longest} {
+	for content, want := range map[string]string{
+		"a\n": "a", "a\r\n": "a", "a\n\n": "a\n", "a \r": "a \r", "a\nb": "a\nb", longest: longest,
+		"\ufeffa\r\n": "a", "\xff\xfea\x00\n\x00": "a", "\xe9\xff": "\xe9\xff",
+	} {
 		testenv.Check(t, os.WriteFile(path, []byte(content), 0o600))
 		if got, err := readSecret(path); got != want || err != nil {
 			t.Errorf("%.20q gave %.20q, %v", content, got, err)
@@ -28,7 +31,8 @@ func TestBadSecretIsNamedButNotShown(t *testing.T) {
 	testenv.Check(t, unix.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	testenv.Check(t, os.WriteFile(filepath.Join(dir, "large"), []byte(strings.Repeat("hunter2", maxSecretSize)), 0o600))
 	testenv.Check(t, os.WriteFile(filepath.Join(dir, "binary"), []byte("hunter2\x00"), 0o600))
-	for name, want := range map[string]string{"missing": "no such file", "pipe": "not a regular file", ".": "not a regular file", "large": "64 KiB", "binary": "NUL"} {
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "blank"), []byte("\n"), 0o600))
+	for name, want := range map[string]string{"missing": "no such file", "blank": "is empty", "pipe": "not a regular file", ".": "not a regular file", "large": "64 KiB", "binary": "NUL"} {
 		path := filepath.Join(dir, name)
 		_, err := readSecret(path)
 		if text := fmt.Sprint(err); !strings.Contains(text, path) || !strings.Contains(text, want) || strings.Contains(text, "hunter2") {
@@ -59,7 +63,7 @@ func TestSecretsAreReadAtEachStart(t *testing.T) {
 func TestAssignmentHasTheDataSources(t *testing.T) {
 	r := newRig(t)
 	u := &unit{name: "shop/1", recipe: &recipe{release: 4, settings: config.App{Name: "shop", ReadyPath: "/up", DataSources: map[string]config.DataSource{
-		"orders": {Driver: "pgx", DSNFile: r.write("dsn", "postgres://db\n"), MaxConnections: 3},
+		"orders": {Driver: "pgx", DSNFile: r.write("dsn", " postgres://db \n\n"), MaxConnections: 3},
 	}}}}
 	got := testenv.Must(r.credential(u, false)).Assignment
 	if source := got.DataSources["orders"]; got.App != "shop" || got.Release != 4 || got.ReadyPath != "/up" || got.Step ||
