@@ -68,8 +68,8 @@ func (tx *Tx) Lock(requests ...client.Request) (err error) {
 // in the transaction scope, until the commit or the rollback, which an error or a panic causes. work's context
 // ends with ctx or the locks, or after a minute if ctx has no deadline.
 //
-// The database refuses the commit if a conflicting lock has since been used there with a higher token; the error is
-// then ErrFenced. With locks, every error but ErrCommitUnknown means that nothing was changed. Without,
+// The database refuses the commit if a transaction with a conflicting lock and a higher token has overlapped this one;
+// the error is then ErrFenced. With locks, every error but ErrCommitUnknown means that nothing was changed. Without,
 // this is a plain transaction, which needs no central services.
 //
 //	err := orders.Transact(ctx, func(ctx context.Context, tx *app.Tx) error { ... }, client.Exclusive("orders", id))
@@ -156,6 +156,7 @@ func (s *DataSource) runLocked(ctx context.Context, tx *Tx, work func(context.Co
 	f := fence{db: s.DB, lock: lock, claim: claim.New(tx.token, tx.held, deadline)}
 	defer func() { err = f.settle(err) }()
 	if err := f.claim.Stake(ctx, s.DB, time.Now()); err != nil {
+		s.prepared.Store(false) // the table may be gone, as after a restore of the database
 		return err
 	}
 	return s.run(ctx, tx, work, func(open *sql.Tx) error { return f.commit(ctx, open) })

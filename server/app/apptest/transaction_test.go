@@ -239,3 +239,15 @@ func TestPostgreSQLBoundsAnIdleTransaction(t *testing.T) {
 		t.Errorf("the limit is %v", limit)
 	}
 }
+
+func TestALostTableOfFencesIsMadeAgain(t *testing.T) {
+	onBoth(t, "", func(t *testing.T, s stock) {
+		must(t, s.Transact(t.Context(), add("bolt"), bolts))
+		testenv.Must(s.Exec("DROP TABLE weft_fences"))
+		if s.Transact(t.Context(), add("bolt"), bolts) == nil {
+			t.Error("a transaction committed without a fence")
+		}
+		must(t, s.Transact(t.Context(), add("bolt"), bolts))
+		s.expect(2, 0)
+	})
+}

@@ -82,10 +82,10 @@ func (c Claim) Stake(ctx context.Context, db *sql.DB, now time.Time) error {
 		return err
 	}
 	for _, other := range claims {
-		switch conflicts := other.id != c.id && c.conflicts(other); {
-		case conflicts && other.token > c.token:
+		switch conflicts, expired := other.id != c.id && c.conflicts(other), other.expires < now.Unix(); {
+		case conflicts && !expired && other.token > c.token:
 			return fmt.Errorf("%w: its token is %d, and the database has seen %d", ErrFenced, c.token, other.token)
-		case conflicts || other.expires < now.Unix():
+		case conflicts || expired:
 			if _, err := other.Remove(ctx, db); err != nil {
 				return err
 			}

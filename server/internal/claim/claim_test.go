@@ -118,6 +118,15 @@ func TestClaimsOfCrashedProcessesExpire(t *testing.T) {
 	})
 }
 
+// A system that was set up anew may give lower tokens than the one before it.
+func TestAnExpiredClaimFencesNobody(t *testing.T) {
+	onBoth(t, func(t *testing.T, db *sql.DB) {
+		must(t, claimOf(2, bolt).Stake(t.Context(), db, now))
+		later := now.Add(keep + time.Second)
+		must(t, New(1, []protocol.Lock{bolt}, later).Stake(t.Context(), db, later))
+	})
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(encode([]protocol.Lock{bolt, client.Shared("a").Any()}))
 	f.Add("E ff Sff")
