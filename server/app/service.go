@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	defaultStartTimeout = time.Minute
+	// defaultStartTimeout is below the default deploy.ready_timeout, so that a service that hangs is named, and fails a deploy only if it is core.
+	defaultStartTimeout = 30 * time.Second
 	// defaultStopTimeout is what the default app.shutdown_timeout leaves after the requests' grace.
 	defaultStopTimeout = 5 * time.Second
 )
@@ -35,7 +36,7 @@ type Service[T any] struct {
 	// Stop, if set, follows each Start that succeeded, once Run has returned.
 	Stop func(ctx context.Context, service T) error
 
-	// The timeouts are 1 minute and 5 seconds by default. A call that outlasts its own has failed.
+	// The timeouts are 30 and 5 seconds by default. A call that outlasts its own has failed.
 	StartTimeout, StopTimeout time.Duration
 }
 

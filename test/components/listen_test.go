@@ -129,6 +129,10 @@ func TestListenerThatCannotOpenFailsTheDeploy(t *testing.T) {
 	binary := systemtest.Build(t, subject)
 	contains(t, refused(t, s, "deploy", binary, "-grpc="+s.Addr), "the listener grpc: "+s.Addr+" is already in use", "app.listeners.grpc")
 	contains(t, refused(t, s, "deploy", binary, "-grpc=9000"), `"9000" is not an address`)
+	address := freeAddress(t)
+	s.Run("deploy", binary, withHandler, "-grpc="+address)
+	contains(t, refused(t, s, "deploy", "--create", "--name=second", binary, "-grpc="+address), "in use by the application subject")
+	contains(t, refused(t, s, "deploy", binary, "-grpc="+strings.Replace(address, "127.0.0.1", "localhost", 1)), "run weft stop subject first")
 	expect(t, "the old release", get(s.URL), "ok")
 }
 

@@ -94,7 +94,7 @@ func TestServiceCommands(t *testing.T) {
 	contains(t, refused(t, a, "service", "stop", "subjekt", "search"), `"subjekt"`, "subject")
 	contains(t, refused(t, a, "services", "subjekt"), `"subjekt"`)
 	contains(t, refused(t, a, "service", "stop", "--instance", "c", "subject", "search"), `"c"`, "weft instances")
-	contains(t, a.Run("audit"), "service stop", "subject search")
+	contains(t, a.Run("audit", "--target=subject"), "service stop", "search on all instances")
 
 	asClient := a.Command("service", "stop", "--central", a.Central, "subject", "search")
 	asClient.Env = append(asClient.Environ(), "WEFT_TOKEN="+a.Token("client"))
@@ -155,4 +155,21 @@ func TestApplicationLinksNothingOfTheServer(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestUndeployForgetsAStoppedService(t *testing.T) {
+	t.Parallel()
+	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: quickDeploys})
+	s.Run("service", "stop", "subject", "pages")
+	s.Run("undeploy", "subject")
+	s.Run("deploy", systemtest.Build(t, subject), withHandler)
+	expect(t, "the new application", get(s.URL), "ok")
+}
+
+func TestAMistypedInstanceDoesNotStopTheApplication(t *testing.T) {
+	t.Parallel()
+	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: "instance.name = 'web1'\n" + quickDeploys})
+	contains(t, refused(t, s, "config", "set", "--app=subject", "instances", "wbe1"), `no instance "wbe1"`)
+	s.Run("config", "set", "--app=subject", "instances", "web2", "web1")
+	expect(t, "the application", get(s.URL), "ok")
 }

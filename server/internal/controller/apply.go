@@ -58,7 +58,11 @@ func (c *controller) adopt(p plan, app string) (wait func(context.Context, time.
 			ctx, cancel = context.WithTimeoutCause(ctx, timeout, lateError{timeout})
 			defer cancel()
 		}
-		return outcome, c.expect(ctx, expected)
+		err := c.expect(ctx, expected)
+		if err == nil {
+			c.reading(func() { outcome.Warnings = c.unmatchedQueues(app) })
+		}
+		return outcome, err
 	}
 }
 
@@ -115,6 +119,7 @@ func (c *controller) reconcile(app string) (expected []expectation) {
 func (c *controller) remove(a *application) {
 	c.abandon(a, errSuperseded)
 	c.applications = slices.DeleteFunc(c.applications, func(other *application) bool { return other == a })
+	delete(c.heldServices.byApp, a.name)
 	c.direct()
 	c.retire(a.units...)
 	if c.live() {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -49,7 +50,10 @@ func (c *controller) lendPort(p *child, asked control.ListenerRequest) (files []
 		return files, err
 	}
 	opened, err := listen(config.Listener{Address: key.address})
-	if err != nil {
+	if errors.Is(err, unix.EADDRINUSE) {
+		c.reading(func() { err = c.explainTakenPort(key, asked.Name) })
+		return nil, err
+	} else if err != nil {
 		return nil, explainListenError("app.listeners."+asked.Name, key.address, err)
 	}
 	c.locked(func() {
@@ -58,6 +62,25 @@ func (c *controller) lendPort(p *child, asked control.ListenerRequest) (files []
 		files, err = c.shareOwnPort(p.unit, key, asked.Name)
 	})
 	return files, err
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address) // the path, for a Unix socket
+	return port
+}
+
+// explainTakenPort names the application that has the port, which the operator would look for in vain among the processes.
+func (c *controller) explainTakenPort(key ownPortKey, name string) error {
+	i := slices.IndexFunc(c.ownPorts.open, func(port *ownPort) bool { return portOf(port.hostPort()) == portOf(key.address) })
+	if i < 0 {
+		return fmt.Errorf("%s is already in use; stop what uses it, or give this instance another address in app.listeners.%s", key.address, name)
+	}
+	holder := c.ownPorts.open[i].key
+	if holder.app != key.app {
+		return fmt.Errorf("%s is already in use by the application %s; choose another address in app.listeners.%s", key.address, holder.app, name)
+	}
+	return fmt.Errorf("%s is already in use by this application, as %s; to keep the port and change the host, run weft stop %s first",
+		key.address, holder.address, key.app)
 }
 
 func ownPortFor(u *unit, asked control.ListenerRequest) (key ownPortKey, err error) {

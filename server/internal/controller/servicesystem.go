@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,7 +96,7 @@ func (s switchboard) listServices(ctx context.Context, app string) ([]ServiceSta
 
 func (s switchboard) orderService(ctx context.Context, order ServiceOrder) (total ServiceOutcome, err error) {
 	defer func() {
-		s.services.Audit(ctx, "service "+order.verb(), order.App+" "+order.Service, order.Instance, err)
+		s.services.Audit(ctx, "service "+order.verb(), order.App, order.Service+" on "+cmp.Or(order.Instance, "all instances"), err)
 	}()
 	instances, apps := s.names()
 	if order.Instance != "" {
