@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,13 +68,19 @@ func (m *pastMoment) Set(text string) error {
 		*m = pastMoment(time.Now().Add(-ago))
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+	if digits, isDays := strings.CutSuffix(text, "d"); isDays {
+		if days, err := strconv.ParseUint(digits, 10, 16); err == nil {
+			*m = pastMoment(time.Now().UTC().AddDate(0, 0, -int(days)))
+			return nil
+		}
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
 			*m = pastMoment(t)
 			return nil
 		}
 	}
-	return errors.New("write 90m, 2027-01-31 or 2027-01-31T09:00:00Z")
+	return errors.New("write 90m, 7d, 2027-01-31 or 2027-01-31T09:00:00Z")
 }
 
 func (*pastMoment) String() string { return "" }

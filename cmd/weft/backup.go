@@ -24,7 +24,7 @@ func backupCommand() *cobra.Command {
 		Long: "Backup writes a consistent snapshot to FILE, with mode 0600, or with - to standard output.\n" +
 			"It holds admin.token and the certificate's key, so keep it as safe as those.",
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
+			if len(args) != 1 || args[0] == "" {
 				return errors.New("name one file for the backup, or - for standard output")
 			}
 			return nil

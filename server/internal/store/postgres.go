@@ -96,9 +96,13 @@ func openPostgres(ctx context.Context, url string, steps []string) (_ *Store, ve
 func (s *Store) inspectPostgres(ctx context.Context, steps []string) (int, error) {
 	var tables int
 	var encoding string
-	const query = `SELECT count(*), current_setting('server_encoding') FROM pg_tables WHERE schemaname = current_schema()`
-	if err := s.Row(ctx, query).Scan(&tables, &encoding); err != nil {
+	var hasSchema bool
+	const query = `SELECT count(*), current_setting('server_encoding'), current_schema() IS NOT NULL FROM pg_tables WHERE schemaname = current_schema()`
+	if err := s.Row(ctx, query).Scan(&tables, &encoding, &hasSchema); err != nil {
 		return 0, err
+	}
+	if !hasSchema {
+		return 0, fmt.Errorf("the system database %s has no schema that search_path names and its user may use; create it with CREATE SCHEMA", s.name)
 	}
 	if !slices.Contains([]string{"UTF8", "SQL_ASCII"}, encoding) {
 		return 0, fmt.Errorf("the system database %s has the encoding %s; create it with ENCODING 'UTF8'", s.name, encoding)

@@ -63,6 +63,7 @@ func TestAMissingOrMistakenURLStartsNoEmptySystem(t *testing.T) {
 	foreign := onPostgres(t)
 	pgtest.Exec(t, foreign.URL, `CREATE TABLE orders (id BIGINT); CREATE SCHEMA own`)
 	expectRefusedUntouched(t, foreign, "not a Weft system database")
+	expectRefusedUntouched(t, store.Location{Dir: foreign.Dir, URL: foreign.URL + "&search_path=missing"}, "CREATE SCHEMA")
 	foreign.URL += "&search_path=own"
 	putExamples(t, open(t, foreign))
 }
