@@ -112,7 +112,7 @@ func TestBridge(t *testing.T) {
 	if m, err := room.Next(r.ctx); err != nil || m.User != "ann" || listener.next().Get("say") != "hello" || speaker.next().Get("say") != "hello" {
 		t.Errorf("the topic has %+v, %v", m, err)
 	}
-	speaker.write(websocket.MessageText, []byte("say:"+strings.Repeat("é", 200))).wantClose(websocket.StatusInvalidFramePayloadData, "no empty line")
+	speaker.write(websocket.MessageText, []byte("pcp-action:"+strings.Repeat("é", 200)+"\n")).wantClose(websocket.StatusInvalidFramePayloadData, "pcp-action is")
 	testenv.Must(r.admin.Send(r.ctx, client.ToTopic("room"), []byte("\xff")))
 	if m := listener.next(); !m.Binary || string(m.Body) != "\xff" {
 		t.Errorf("raw data arrives as %+v", m)
