@@ -28,7 +28,7 @@ func TestCounterAdds(t *testing.T) {
 }
 
 func TestLikesReachEveryPageAndTheReport(t *testing.T) {
-	shop := apptest.Start(t, func() http.Handler { return routes(newStore()) })
+	shop := apptest.Start(t, func() http.Handler { return routes(newStore(emptyBook(t))) })
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	testenv.Check(t, reportLikes(ctx, app.Tick{})) // before there is a counter

@@ -35,8 +35,8 @@ func (s *store) handleExport(w http.ResponseWriter, r *http.Request) {
 	compressor.Reset(w)
 	defer compressor.Close()
 	fmt.Fprintln(compressor, "order,product")
-	for id := range s.orderCount() {
-		if placed, ok := s.find(id + 1); ok {
+	for id := range s.book.count() {
+		if placed, ok := s.book.find(id + 1); ok {
 			fmt.Fprintf(compressor, "%d,%s\n", placed.ID, placed.Product)
 		}
 	}

@@ -23,19 +23,26 @@ var index = template.Must(template.New("index").Funcs(template.FuncMap{
 
 func routes(s *store) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		_ = index.Execute(w, catalogue) // fails only when the client has left
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		_ = index.Execute(w, offers(r.Context())) // fails only when the client has left
 	})
-	mux.HandleFunc("GET /products", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, http.StatusOK, catalogue) })
+	mux.HandleFunc("GET /products", func(w http.ResponseWriter, r *http.Request) { writeJSON(w, http.StatusOK, offers(r.Context())) })
 	mux.HandleFunc("POST /orders", s.handlePlace)
 	mux.HandleFunc("GET /orders/{id}", s.handleShow)
+	mux.HandleFunc("POST /orders/{id}", s.saveEditing)
+	mux.HandleFunc("POST /orders/{id}/edit", s.beginEditing)
+	mux.HandleFunc("DELETE /orders/{id}/edit", s.abandonEditing)
+	mux.HandleFunc("GET /cart", showCart)
+	mux.HandleFunc("POST /cart", addToCart)
+	mux.HandleFunc("POST /login", logIn)
+	mux.HandleFunc("POST /logout", logOut)
 	mux.HandleFunc("GET /export", s.handleExport)
 	mux.HandleFunc("GET /events", s.handleEvents)
 	mux.Handle("GET /likes", asGuest(app.Bridge(connectToLikes, app.BridgeOptions{MaxMessage: 1 << 10})))
 	mux.Handle("POST /api/quote", app.Expose("shop.quote"))
 	mux.HandleFunc("GET /stock", listStock)
 	mux.HandleFunc("POST /stock/{id}", changeStock)
-	return mux
+	return app.Sessions(mux, app.SessionOptions{})
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, value T) {
@@ -45,12 +52,11 @@ func writeJSON[T any](w http.ResponseWriter, status int, value T) {
 }
 
 func (s *store) handlePlace(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](r.ParseForm()); tooLarge {
-		http.Error(w, "the form is too large", http.StatusRequestEntityTooLarge)
+	productID, ok := formText(w, r, "product")
+	if !ok {
 		return
 	}
-	switch placed, err := s.place(r.FormValue("product")); {
+	switch placed, err := s.place(productID); {
 	case errors.Is(err, errNoSuchProduct):
 		http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 	case err != nil:
@@ -62,12 +68,18 @@ func (s *store) handlePlace(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *store) handleShow(w http.ResponseWriter, r *http.Request) {
-	id, _ := strconv.Atoi(r.PathValue("id")) // 0 is no order
-	if found, ok := s.find(id); ok {
+	if found, ok := s.requested(w, r); ok {
 		writeJSON(w, http.StatusOK, found)
-	} else {
+	}
+}
+
+// requested refuses the request unless its path names an order.
+func (s *store) requested(w http.ResponseWriter, r *http.Request) (found order, ok bool) {
+	id, _ := strconv.Atoi(r.PathValue("id")) // 0 is no order
+	if found, ok = s.book.find(id); !ok {
 		http.NotFound(w, r)
 	}
+	return found, ok
 }
 
 // handleEvents streams new orders as server-sent events.

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,9 +22,11 @@ func call(shop http.Handler, method, target, form string) *httptest.ResponseReco
 	return reply
 }
 
+func emptyBook(t *testing.T) book { return book(filepath.Join(t.TempDir(), "orders")) }
+
 func TestRoutes(t *testing.T) {
 	t.Setenv("WEFT_CENTRAL", "")
-	shop := routes(newStore())
+	shop := routes(newStore(emptyBook(t)))
 	for _, step := range []struct {
 		method, target, form string
 		status               int
@@ -55,15 +59,15 @@ func TestRoutes(t *testing.T) {
 }
 
 func TestFullBookRefusesOrders(t *testing.T) {
-	s := newStore()
-	s.orders = make([]order, maxOrders)
-	if reply := call(routes(s), "POST", "/orders", "product=reed"); reply.Code != http.StatusInsufficientStorage || s.orderCount() != maxOrders {
-		t.Errorf("status %d, %d orders", reply.Code, s.orderCount())
+	s := newStore(emptyBook(t))
+	testenv.Check(t, os.WriteFile(string(s.book), make([]byte, maxOrders*recordSize), 0o600))
+	if reply := call(routes(s), "POST", "/orders", "product=reed"); reply.Code != http.StatusInsufficientStorage || s.book.count() != maxOrders {
+		t.Errorf("status %d, %d orders", reply.Code, s.book.count())
 	}
 }
 
 func TestEventsFlowUntilShutdown(t *testing.T) {
-	s := newStore()
+	s := newStore(emptyBook(t))
 	server := httptest.NewServer(routes(s))
 	defer server.Close()
 	client := http.Client{Timeout: testenv.Patience}
@@ -84,7 +88,7 @@ func TestEventsFlowUntilShutdown(t *testing.T) {
 }
 
 func TestSlowSubscriberIsDropped(t *testing.T) {
-	s := newStore()
+	s := newStore(emptyBook(t))
 	orders, cancel := s.subscribe()
 	defer cancel()
 	for range subscriberBacklog + 2 {

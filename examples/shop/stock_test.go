@@ -17,7 +17,7 @@ import (
 func startShop(t *testing.T, options ...apptest.Option) *apptest.Server {
 	return apptest.Start(t, func() http.Handler {
 		provideStock(t.TempDir())
-		return routes(newStore())
+		return routes(newStore(emptyBook(t)))
 	}, options...)
 }
 

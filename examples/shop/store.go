@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"log"
 	"slices"
 	"sync"
 )
@@ -15,6 +16,7 @@ const (
 var (
 	errNoSuchProduct = errors.New("no such product")
 	errBookFull      = errors.New("the order book is full")
+	errNotBooked     = errors.New("the order cannot be saved")
 )
 
 type product struct {
@@ -38,14 +40,16 @@ func inCatalogue(productID string) bool {
 	return slices.ContainsFunc(catalogue, func(p product) bool { return p.ID == productID })
 }
 
-// store keeps orders in the worker's memory, so they last as long as it does.
+// store takes orders, and tells this worker's subscribers of them.
 type store struct {
+	book        book
 	mu          sync.Mutex
-	orders      []order
 	subscribers map[chan order]struct{}
 }
 
-func newStore() *store { return &store{subscribers: map[chan order]struct{}{}} }
+func newStore(orders book) *store {
+	return &store{book: orders, subscribers: map[chan order]struct{}{}}
+}
 
 func (s *store) place(productID string) (order, error) {
 	if !inCatalogue(productID) {
@@ -53,11 +57,14 @@ func (s *store) place(productID string) (order, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.orders) == maxOrders {
+	if s.book.count() >= maxOrders {
 		return order{}, errBookFull
 	}
-	placed := order{ID: len(s.orders) + 1, Product: productID}
-	s.orders = append(s.orders, placed)
+	placed, err := s.book.add(productID)
+	if err != nil {
+		log.Print("orders: ", err)
+		return order{}, errNotBooked
+	}
 	for subscriber := range s.subscribers {
 		select {
 		case subscriber <- placed:
@@ -66,21 +73,6 @@ func (s *store) place(productID string) (order, error) {
 		}
 	}
 	return placed, nil
-}
-
-func (s *store) find(id int) (order, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if id < 1 || id > len(s.orders) {
-		return order{}, false
-	}
-	return s.orders[id-1], true
-}
-
-func (s *store) orderCount() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.orders)
 }
 
 // subscribe returns the orders placed from now on.
