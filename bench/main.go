@@ -11,15 +11,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/bench/internal/cachesuite"
 	"github.com/weft/weft/bench/internal/callsuite"
 	"github.com/weft/weft/bench/internal/daemonsuite"
+	"github.com/weft/weft/bench/internal/deploysuite"
 	"github.com/weft/weft/bench/internal/footprint"
 	"github.com/weft/weft/bench/internal/httpsuite"
 	"github.com/weft/weft/bench/internal/locksuite"
 	"github.com/weft/weft/bench/internal/messagesuite"
+	"github.com/weft/weft/bench/internal/queuesuite"
 	"github.com/weft/weft/bench/internal/report"
 	"github.com/weft/weft/bench/internal/rig"
 	"github.com/weft/weft/bench/internal/ringsuite"
+	"github.com/weft/weft/bench/internal/sessionsuite"
 )
 
 // suites are in the order in which "all" runs them.
@@ -30,7 +34,11 @@ var suites = []rig.Suite{
 	locksuite.Suite(),
 	callsuite.Suite(),
 	messagesuite.Suite(),
+	deploysuite.Suite(),
+	queuesuite.Suite(),
 	daemonsuite.Suite(),
+	sessionsuite.Suite(),
+	cachesuite.Suite(),
 }
 
 func main() {

@@ -72,19 +72,16 @@ func (s *suite) run(ctx context.Context, r *rig.Rig) error {
 	return contest.Run(ctx, r, "daemons", chosen)
 }
 
-// durable has a store sync each write before it answers, and seldom rewrite its file.
-var durable = []string{"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-min-size", "1gb"}
-
 func find(r *rig.Rig, name string) (label string, c contender, err error) {
 	if build, label, ok := servers.FindBuild(r, name); ok {
 		return label, contender{build: build}, nil
 	}
 	switch c.build = servers.OwnBuild(r); name {
 	case "redis":
-		c.store, err = servers.Redis.Find(r, durable...)
+		c.store, err = servers.Redis.Find(r, servers.Durable...)
 		return "Redis Streams", c, err
 	case "valkey":
-		c.store, err = servers.Valkey.Find(r, durable...)
+		c.store, err = servers.Valkey.Find(r, servers.Durable...)
 		return "Valkey Streams", c, err
 	}
 	return "", c, fmt.Errorf("--contenders has no %q; choose from weft,redis,valkey,control,weft@DIR", name)

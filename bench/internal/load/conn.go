@@ -37,7 +37,7 @@ type conn struct {
 }
 
 func (c *conn) begin(due time.Duration) {
-	c.state, c.due, c.unsent = awaitingReply, due, c.loop.workload.Request
+	c.state, c.due, c.unsent = awaitingReply, due, c.loop.nextRequest()
 	var err error
 	if c.fd == noSocket {
 		err = c.connect()

@@ -18,7 +18,9 @@ import (
 
 // Workload is the traffic of a scenario.
 type Workload struct {
-	Request     []byte
+	Request []byte
+	// Requests, if there are any, take turns in place of Request.
+	Requests    [][]byte
 	ReplyLength int
 	Connections int
 	// Reconnect opens a connection for each request, which must ask the server to close it.
@@ -110,6 +112,7 @@ func OpenAll(ctx context.Context, addresses []netip.AddrPort, workload Workload,
 			c.Close()
 			return nil, err
 		}
+		l.turn = i * len(workload.Requests) / threads
 		c.loops = append(c.loops, l)
 	}
 	if workload.GiveUp > 0 {

@@ -48,6 +48,7 @@ type loop struct {
 	events   []unix.EpollEvent
 	buffer   []byte
 	conns    []conn
+	turn     int // among the workload's Requests
 
 	// idle is a queue in a ring, so that paced requests visit every connection in turn.
 	idle                 []*conn
@@ -85,6 +86,14 @@ func newLoop(addresses []netip.AddrPort, workload Workload, connections int) (*l
 }
 
 func (l *loop) now() time.Duration { return time.Since(l.start) }
+
+func (l *loop) nextRequest() []byte {
+	if len(l.workload.Requests) == 0 {
+		return l.workload.Request
+	}
+	l.turn = (l.turn + 1) % len(l.workload.Requests)
+	return l.workload.Requests[l.turn]
+}
 
 func (l *loop) inFlight() int { return len(l.conns) - l.idleCount }
 

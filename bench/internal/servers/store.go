@@ -22,6 +22,9 @@ const (
 	Redis  Store = "redis-server"
 )
 
+// Durable has a store sync each write before it answers, and seldom rewrite its file.
+var Durable = []string{"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-min-size", "1gb"}
+
 // Find returns a starter, or the reason why the store cannot run here. Unless
 // settings say otherwise, the store writes nothing to disk, which is its fastest.
 func (s Store) Find(r *rig.Rig, settings ...string) (Starter, error) {
@@ -33,7 +36,7 @@ func (s Store) Find(r *rig.Rig, settings ...string) (Starter, error) {
 		delete(r.Report.Versions, string(s))
 		return nil, fmt.Errorf("%s is %w: %s is a link to Valkey", s, rig.ErrMissing, path)
 	}
-	return program(path, nil, func(host, port string) []string {
+	return Program(path, nil, func(host, port string) []string {
 		return append([]string{"--bind", host, "--port", port, "--save", "", "--appendonly", "no"}, settings...)
 	}), nil
 }
@@ -42,15 +45,15 @@ func (s Store) Find(r *rig.Rig, settings ...string) (Starter, error) {
 // no JetStream, TLS or authentication.
 func FindNATS(r *rig.Rig) (Starter, error) {
 	path, err := r.FindPeer("nats-server", "--version")
-	return program(path, []string{PeerGC()}, func(host, port string) []string { return []string{"--addr", host, "--port", port} }), err
+	return Program(path, []string{PeerGC()}, func(host, port string) []string { return []string{"--addr", host, "--port", port} }), err
 }
 
 // PeerGC is the setting of the garbage collector for gRPC and NATS, clients included. Both
 // allocate for each message, and gain much from fewer collections. The user's own setting prevails.
 func PeerGC() string { return "GOGC=" + cmp.Or(os.Getenv("GOGC"), "800") }
 
-// program starts a server that is ready once it accepts connections.
-func program(path string, env []string, arguments func(host, port string) []string) Starter {
+// Program starts a server that is ready once it accepts connections.
+func Program(path string, env []string, arguments func(host, port string) []string) Starter {
 	return func(ctx context.Context, r *rig.Rig, setup Setup) (*Server, error) {
 		address, err := rig.FreeAddress()
 		if err != nil {

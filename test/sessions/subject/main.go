@@ -45,8 +45,9 @@ func main() {
 		return nil
 	})
 	handle("/late", func(w http.ResponseWriter, r *http.Request) error {
+		text := r.FormValue("note")
 		_ = http.NewResponseController(w).Flush()
-		fmt.Fprint(w, note.Set(r.Context(), r.FormValue("note")))
+		fmt.Fprint(w, note.Set(r.Context(), text))
 		return nil
 	})
 	handle("/login", func(_ http.ResponseWriter, r *http.Request) error { return app.Login(r.Context(), r.FormValue("user")) })
