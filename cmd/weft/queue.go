@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +17,7 @@ import (
 )
 
 func queueCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "queue", Short: "Hold, release or resize a queue", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "queue", Short: "Hold, release or resize a queue; weft queues lists them", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(holdQueueCommand(), releaseQueueCommand(), setQueueCommand())
 	return cmd
@@ -36,13 +38,13 @@ func holdQueueCommand() *cobra.Command {
 	}
 	found, at := addOversightFlags(cmd), cmd.Flags().String("at", "", "`WHERE` to hold it: entrance, exit or both")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		hold := server.Hold(*at)
+		hold := server.Hold(strings.ToLower(*at))
 		if hold == "" {
 			return errors.New("say where to hold the queue: --at entrance, exit or both")
 		} else if err := hold.Check(); err != nil {
 			return err
 		}
-		return found.orderQueue(cmd.Context(), server.Oversight{Action: server.ActionHold, Target: args[0], Hold: hold}, "is held at "+*at)
+		return found.orderQueue(cmd.Context(), server.Oversight{Action: server.ActionHold, Target: args[0], Hold: hold}, "is held at "+string(hold))
 	}
 	return cmd
 }
@@ -64,6 +66,11 @@ func (f *oversightFlags) orderQueue(ctx context.Context, o server.Oversight, out
 	for _, answer := range answers {
 		if found, known = found || answer.Found, append(known, answer.Known...); answer.Found && answer.Error == "" {
 			fmt.Println(printable(o.Target), outcome, "on", printable(answer.Instance))
+		}
+	}
+	for _, answer := range answers {
+		if found && answer.Down {
+			fmt.Fprintf(os.Stderr, "warning: %s is down and has missed this; repeat the command when it is back\n", printable(answer.Instance))
 		}
 	}
 	if err = cmp.Or(err, server.Failures(answers)); err == nil && !found {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/server"
 )
 
@@ -25,7 +26,7 @@ func requestsCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&o.Filter.Waiting, "waiting", false, "also those that wait for a slot")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		answers, err := found.oversee(cmd.Context(), o)
-		if err != nil {
+		if err = cmp.Or(err, checkFilter(o, answers)); err != nil {
 			return err
 		}
 		return printOverseen(answers, *asJSON, func(answer server.Overseen) []server.RequestStatus {
@@ -37,6 +38,24 @@ func requestsCommand() *cobra.Command {
 	}
 	cmd.AddCommand(cancelRequestCommand())
 	return cmd
+}
+
+// checkFilter keeps a misspelt name from looking as if nothing ran.
+func checkFilter(o server.Oversight, answers []server.Overseen) error {
+	var queues, apps []string
+	for _, answer := range answers {
+		if len(answer.Requests) > 0 || answer.Error != "" {
+			return nil
+		}
+		queues, apps = append(queues, answer.Known...), append(apps, answer.Apps...)
+	}
+	if o.Filter.Queue != "" && !slices.Contains(queues, o.Filter.Queue) {
+		return unknownQueue(o.Filter.Queue, queues)
+	}
+	if slices.Sort(apps); o.Filter.App != "" && !slices.Contains(apps, o.Filter.App) {
+		return errors.New(nearmatch.Unknown("application", o.Filter.App, slices.Compact(apps)) + "; weft apps lists them")
+	}
+	return nil
 }
 
 func printRequests(requests []server.RequestStatus) {

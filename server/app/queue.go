@@ -150,7 +150,9 @@ func (s *queueSet) resize(ctx context.Context, sizes control.QueueSizes) (failur
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, resize := range s.resizers {
-		if resize == nil || s.running.Err() != nil {
+		if err := cmp.Or(ctx.Err(), s.running.Err()); err != nil {
+			return cmp.Or(failure, err)
+		} else if resize == nil {
 			continue
 		}
 		d := &s.declared[i]

@@ -45,11 +45,14 @@ func withQueues(handler http.Handler) http.Handler {
 		}
 		v := visit{place: place}
 		if v.awaitSlot(r.Context()); v.slot == nil {
-			w.Header().Set("Retry-After", "1")
-			http.Error(w, v.refusal.String(), http.StatusServiceUnavailable)
+			turnDown(w, v.refusal)
 			return
 		}
 		defer v.slot.Release()
+		if waited := v.decided != nil; waited && r.Context().Err() != nil { // its client left as the slot came
+			turnDown(w, admission.Expired)
+			return
+		}
 		if place.Timeout > 0 {
 			ctx, cancel := context.WithTimeoutCause(r.Context(), place.Timeout, errQueueTimeout)
 			defer cancel()
@@ -58,6 +61,11 @@ func withQueues(handler http.Handler) http.Handler {
 		}
 		handler.ServeHTTP(w, r)
 	})
+}
+
+func turnDown(w http.ResponseWriter, refusal admission.Refusal) {
+	w.Header().Set("Retry-After", "1")
+	http.Error(w, refusal.String(), http.StatusServiceUnavailable)
 }
 
 // visit is one request's way through a queue.

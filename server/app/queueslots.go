@@ -32,6 +32,7 @@ type Slots[T any] struct {
 // RegisterSlots is RegisterQueue for a queue whose slots each own something costly, such as a connection.
 // create runs once for each slot, before the worker serves; if it fails, so does the start. remove, which may
 // be nil, runs when the last request has finished. Both also run when the parallel count is changed.
+// The context of create is only for creating: the value must not depend on it.
 //
 //	var ledgers = app.RegisterSlots(queue, dialLedger, (*Ledger).Close)
 func RegisterSlots[T any](queue Queue, create func(context.Context) (T, error), remove func(T)) *Slots[T] {

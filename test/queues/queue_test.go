@@ -140,6 +140,36 @@ func TestSetResizesLiveOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestAResizeThatHangsIsUndone(t *testing.T) {
+	s := up(t, "[deploy]\nprobation = '0s'")
+	s.Run("config", "set", "deploy.ready_timeout", "3s")
+	s.open("silent-ledger")
+	s.refuses("is still creating the slots of a queue", "queue", "set", "reports", "--parallel", "2")
+	s.Run("queue", "set", "reports", "--length", "9")
+	s.get("/reports/").expect("200 one slot 1")
+}
+
+func TestMisspeltNamesArePointedOut(t *testing.T) {
+	s := up(t, "[app.queues.flakey]\nparallel = 1\n[deploy]\nprobation = '0s'")
+	s.AwaitOutput(`app.queues.flakey has no effect`)
+	p := systemtest.Start(t, s.Command("config", "set", "--app", "subject", "app.queues.reports.functions", "reprot"))
+	p.Wait()
+	systemtest.Contains(t, p.Output(), `there is no function "reprot" (did you mean report?)`, "(did you mean flaky?)", "the settings are stored")
+	s.refuses("the priority low stands alone", "config", "set", "--app", "subject", "app.queues.reports.routes", "/reports", "low")
+	s.refuses("(did you mean reports?)", "requests", "--queue", "reprots")
+	s.refuses("(did you mean subject?)", "requests", "--app", "subjetc")
+	s.Run("requests", "--app", "subject", "--queue", "reports")
+}
+
+func TestAReplacedICMRefusesWhatItCannotRun(t *testing.T) {
+	s := up(t, "[app]\nshutdown_timeout = '6s'")
+	s.Run("queue", "hold", "reports", "--at", "exit")
+	request := s.get("/reports/")
+	s.awaitCounts("reports", 0, 1)
+	s.Run("restart", "icm")
+	request.expect("503 the server is stopping")
+}
+
 func TestTimeoutsTripAQueueAndEventsArePublished(t *testing.T) {
 	s := up(t, "[app.queues.flaky]\nprobe_every = '1s'\n[app.queues.reports]\nstall_after = '100ms'")
 	events := testenv.Must(s.dial().Subscribe(t.Context(), server.QueueTopic))

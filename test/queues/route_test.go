@@ -83,6 +83,12 @@ func TestOrdersReachOneInstanceOrAllAndCallsGoElsewhere(t *testing.T) {
 	systemtest.Contains(t, holds, "a flaky exit, a reports , a subject , b flaky exit, b reports entrance, b subject , ")
 	a.refuses(`no instance "c"`, "queues", "--instance", "c")
 
+	b.Run("stop")
+	testenv.Eventually(t, "b to be named as down", func() bool {
+		p := systemtest.Start(t, a.Command("queue", "release", "flaky"))
+		return p.Wait() == 0 && strings.Contains(p.Output(), "b is down and has missed this")
+	})
+
 	reader := testenv.Must(a.Command("token", "create", "reader", "read").Output())
 	for command, allowed := range map[string]bool{"queues": true, "requests": false, "queue release flaky": false} {
 		cmd := a.Command(append(strings.Fields(command), "--central", a.Central)...)

@@ -40,10 +40,13 @@ func (q *Queue) TimedOut() {
 	}
 }
 
+// Doubted reports whether there have been timeouts since the last success. If not, Succeeded does nothing.
+func (q *Queue) Doubted() bool { return q.doubted.Load() }
+
 // Succeeded says that a request was answered in time. Only a probe restores a tripped queue:
 // one that began earlier says nothing about the present.
 func (q *Queue) Succeeded(t *Ticket) {
-	if !q.doubted.Load() {
+	if !q.Doubted() {
 		return
 	}
 	q.mu.Lock()
@@ -83,12 +86,9 @@ func (q *Queue) Tick() Status {
 	q.advance(now, shedPerTick)
 	q.noteRest(now)
 	q.offers = slices.DeleteFunc(q.offers, func(o *Offer) bool {
-		use := o.use.Load()
-		gone := o.slots.Load() == withdrawn && use&busyMask == 0
-		if gone {
-			q.started += use >> busyBits
-		}
-		return gone
+		use := o.use.And(busyMask) // or the count would overflow in a worker that lives for months
+		q.started += use >> busyBits
+		return o.slots.Load() == withdrawn && use&busyMask == 0
 	})
 	status := q.status(now)
 	q.judgeStall(now, status)

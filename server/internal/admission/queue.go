@@ -43,7 +43,7 @@ type Queue struct {
 	breaker  breaker
 	stall    stall
 	refused  [refusals]int64
-	started  int64 // on offers that are gone
+	started  int64 // until the last Tick
 }
 
 // NewQueue returns a queue that admits nothing until Configure. now is a monotonic clock.

@@ -181,3 +181,14 @@ func TestConcurrentRequestsNeitherShareNorMissASlot(t *testing.T) {
 		t.Errorf("left: %+v", status)
 	}
 }
+
+func TestTheCountOfStartsNeverOverflows(t *testing.T) {
+	const many = 1 << 38
+	b := newBench(t, 1, generous())
+	for i := range int64(4) {
+		b.offer.use.Add(many << busyBits)
+		if got := b.Tick().Started; got != (i+1)*many {
+			t.Fatalf("got %d", got)
+		}
+	}
+}

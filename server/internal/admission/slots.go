@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 )
 
-// An Offer's use counts the slots in use in its low bits, and all that were ever taken above them.
+// An Offer's use counts the slots in use in its low bits, and above them those taken since the last Tick.
 const (
 	busyBits = 24
 	busyMask = 1<<busyBits - 1

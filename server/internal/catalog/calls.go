@@ -54,6 +54,8 @@ type Change struct {
 type Outcome struct {
 	// Skipped is why no worker was started, such as "is stopped" or "is starting". The instance has kept the description.
 	Skipped string `json:"skipped,omitzero"`
+	// Warnings are about settings that are in force but may be mistaken.
+	Warnings []string `json:"warnings,omitzero"`
 }
 
 // Running is one release of one application on one instance.

@@ -31,8 +31,11 @@ type Settings struct {
 	Deploy  config.Deploy
 }
 
-// Run serves until the controller or a signal says to stop. extend adds functions to central services.
-func Run(channel *control.Channel, extend func(services *central.Server, dir string)) error {
+// Extension adds functions to central services. known returns the instances that have been members lately.
+type Extension func(services *central.Server, dir string, known func() []string)
+
+// Run serves until the controller or a signal says to stop.
+func Run(channel *control.Channel, extend Extension) error {
 	start, err := channel.Receive()
 	if err != nil {
 		return err
@@ -54,7 +57,7 @@ func Run(channel *control.Channel, extend func(services *central.Server, dir str
 	return nil
 }
 
-func serve(stopAsked context.Context, channel *control.Channel, start control.Message, extend func(*central.Server, string)) error {
+func serve(stopAsked context.Context, channel *control.Channel, start control.Message, extend Extension) error {
 	var settings Settings
 	if start.Kind != control.Start || len(start.Files) < 2 || json.Unmarshal(start.Settings, &settings) != nil {
 		return fmt.Errorf("got a %q that central services cannot start with", start.Kind)
@@ -81,8 +84,9 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 		Database: c.Database, Limits: c.Limits(), DaemonLimits: c.DaemonLimits(), MaxSessions: c.MaxSessions,
 		MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
 		Extend: func(services *central.Server) {
-			extend(services, settings.Dir)
-			deploys, deployErr = deploy.Open(services, deploy.Options{Dir: settings.Dir, Policy: settings.Deploy, Logger: log})
+			if deploys, deployErr = deploy.Open(services, deploy.Options{Dir: settings.Dir, Policy: settings.Deploy, Logger: log}); deployErr == nil {
+				extend(services, settings.Dir, deploys.KnownInstances)
+			}
 		},
 	})
 	if err != nil {

@@ -91,6 +91,9 @@ func (c *controller) announce(p *child) {
 		return
 	}
 	a.announced = true
+	for _, problem := range c.unmatchedQueues(a.name) {
+		c.log.Warn(problem, "app", a.name)
+	}
 	if len(a.settings().Routes) == 0 {
 		c.log.Warn("the application has no route, so it gets calls but no HTTP request; give it one in app.routes", "app", a.name)
 	} else {

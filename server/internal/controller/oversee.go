@@ -42,6 +42,8 @@ func (o Oversight) isOrder() bool {
 	return o.Action != ActionQueues && o.Action != ActionRequests && o.Action != ActionCaches
 }
 
+func (o Oversight) changesHold() bool { return o.Action == ActionHold || o.Action == ActionRelease }
+
 // Overseen is one instance's answer to an Oversight.
 type Overseen struct {
 	Instance string          `json:"instance"`
@@ -52,6 +54,10 @@ type Overseen struct {
 	// Found says that the instance has an order's target. If that is a queue or cache that it lacks, Known are those that it has.
 	Found bool     `json:"found,omitzero"`
 	Known []string `json:"known,omitzero"`
+	// Apps are its applications, in an answer with Requests. Known are then its queues.
+	Apps []string `json:"apps,omitzero"`
+	// Down says that the instance is no member at present, and so has missed a hold or a release.
+	Down bool `json:"down,omitzero"`
 }
 
 // QueueStatus is a row of "weft queues".
@@ -78,6 +84,12 @@ func (c *controller) oversee(ctx context.Context, o Oversight) (answer Overseen,
 		answer.Queues, err = c.listQueues(ctx)
 	case ActionRequests:
 		answer.Requests, err = c.listRequests(ctx, o.Filter)
+		c.reading(func() {
+			answer.Known = c.queueNames()
+			for _, a := range c.applications {
+				answer.Apps = append(answer.Apps, a.name)
+			}
+		})
 	case ActionCaches:
 		answer.Caches = c.listCaches()
 	case ActionClearCaches:

@@ -61,7 +61,7 @@ func (c *controller) overseeFromHere(ctx context.Context, o Oversight) (answers 
 		if answers = append(answers, own); o.isOrder() && own.Found {
 			_ = c.audit(o.Action, o.detail(), own.failure())
 		}
-		if o.Except = c.instance; o.Instance != "" || len(peers) == 0 {
+		if o.Except = c.instance; o.Instance != "" || len(peers) == 0 && !o.changesHold() {
 			return answers, nil
 		}
 	}
@@ -123,6 +123,14 @@ func (s switchboard) oversee(ctx context.Context, o Oversight) (answers []Overse
 	if o.Instance != "" && !slices.Contains(names, o.Instance) {
 		return nil, errors.New(nearmatch.Unknown("instance", o.Instance, names) + "; weft instances lists them")
 	}
+	var down []Overseen
+	if o.Instance == "" && o.changesHold() {
+		for _, name := range s.known() {
+			if name != o.Except && !slices.Contains(names, name) {
+				down = append(down, Overseen{Instance: name, Down: true})
+			}
+		}
+	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == o.Except || name != cmp.Or(o.Instance, name) })
 	asking, cancel := context.WithTimeout(ctx, relayTimeout)
 	defer cancel()
@@ -137,5 +145,5 @@ func (s switchboard) oversee(ctx context.Context, o Oversight) (answers []Overse
 		})
 	}
 	all.Wait()
-	return answers, nil
+	return append(answers, down...), nil
 }

@@ -41,6 +41,7 @@ type QueueEvent struct {
 // slotSizing is how far a worker's slot values follow the configuration.
 type slotSizing struct {
 	asked   control.QueueSizes
+	serial  int
 	busy    bool
 	failure error // with asked
 	retry   bool
@@ -109,17 +110,20 @@ func (p *child) needsResize() bool {
 // followQueueSizes comes after each change.
 func (c *controller) followQueueSizes() {
 	for _, p := range c.children {
-		if !p.sizing.busy && p.needsResize() {
-			p.sizing = slotSizing{asked: p.queueSizes(), busy: true}
-			go c.resize(p, p.sizing.asked)
+		if p.needsResize() {
+			p.sizing = slotSizing{asked: p.queueSizes(), serial: p.sizing.serial + 1, busy: true}
+			go c.resize(p, control.Resize{Serial: p.sizing.serial, Sizes: p.sizing.asked})
 		}
 	}
 }
 
 // resize has a worker create or remove slot values, and only then lets the ICM count on new ones.
-func (c *controller) resize(p *child, sizes control.QueueSizes) {
-	resized, err := askWorker[control.Resized](context.Background(), c, p, control.AskResize, sizes)
+func (c *controller) resize(p *child, order control.Resize) {
+	resized, err := askWorker[control.Resized](context.Background(), c, p, control.AskResize, order)
 	c.locked(func() {
+		if order.Serial != p.sizing.serial {
+			return
+		}
 		if p.sizing.busy = false; err != nil { // it has ended
 			return
 		}
@@ -172,6 +176,15 @@ func (c *controller) checkQueues(a *application, t target) error {
 		}
 	}
 	return nil
+}
+
+// unmatchedQueues describes the queue settings of an application that name something which its code lacks.
+func (c *controller) unmatchedQueues(app string) []string {
+	a := c.application(app)
+	if a == nil || !a.announced || a.target.stopped {
+		return nil
+	}
+	return schedule.Unmatched(a.name, a.queues, config.Declarations(a.settings().Queues), a.functions)
 }
 
 // queueNames also knows them while there is no ICM.

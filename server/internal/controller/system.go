@@ -58,11 +58,12 @@ type succession struct {
 type switchboard struct {
 	services *central.Server
 	dir      string
+	known    func() []string // instances that have been members lately
 }
 
 // ServeCommands has the central services in a state directory serve the functions for instances.
-func ServeCommands(services *central.Server, dir string) {
-	s := switchboard{services, dir}
+func ServeCommands(services *central.Server, dir string, known func() []string) {
+	s := switchboard{services, dir, known}
 	services.Serve(functionInstances, protocol.MayRead, client.JSON(s.instances))
 	services.Serve(functionProcesses, protocol.MayRead, client.JSON(s.processes))
 	services.Serve(functionCommand, protocol.MayAdminister, client.JSON(s.command))

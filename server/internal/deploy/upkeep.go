@@ -47,6 +47,9 @@ func (k *knownInstances) names() []string {
 	return slices.Sorted(maps.Keys(k.seen))
 }
 
+// KnownInstances returns the names of those that have been members lately.
+func (s *Service) KnownInstances() []string { return s.known.names() }
+
 // allInstances returns the names of those that are members, or have been lately.
 func (s *Service) allInstances() []string {
 	names := append(s.known.names(), s.instanceNames()...)

@@ -172,14 +172,26 @@ func (l *loop) refuseQueued(condition func(*exchange) bool) {
 	}
 }
 
+// cutShort reports whether the client has ended the handler's context. A reply then says nothing of the handler's health.
+func (x *exchange) cutShort() bool {
+	if x.conn != nil {
+		return x.conn.peerClosed
+	}
+	return x.call.overdue()
+}
+
 // endOverdue gives up on the exchanges that have run for longer than their queue allows.
 func (k *link) endOverdue() {
 	for _, x := range k.streams {
-		if x == nil || x.origin == nil || x.isStream || x.place.Timeout == 0 || k.loop.now-x.started < ticks(x.place.Timeout) {
+		if x == nil || x.origin == nil || x.isStream || x.place.Timeout == 0 {
 			continue
 		}
-		// A slow client must not be able to trip a queue.
-		if !x.upload.starved && x.origin.unsent(x) == 0 {
+		// A slow client must not be able to trip a queue, even if it hurries at the end.
+		x.slowClient = x.slowClient || x.upload.starved || x.origin.unsent(x) > 0
+		if k.loop.now-x.started < ticks(x.place.Timeout) {
+			continue
+		}
+		if !x.slowClient {
 			x.place.Queue.TimedOut()
 		}
 		k.loop.count(counters.TimedOut, 1)

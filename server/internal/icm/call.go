@@ -22,6 +22,8 @@ type call struct {
 	output   int
 }
 
+func (c *call) overdue() bool { return !c.deadline.IsZero() && time.Until(c.deadline) <= 0 }
+
 // begin makes an exchange for the frame that is arriving, or refuses it before its bytes are here.
 func (c *callConn) begin(stream uint32) {
 	l, m := c.loop, c.loop.icm
@@ -112,7 +114,7 @@ func (c *callConn) timeOut(x *exchange) {
 }
 
 func (c *callConn) expireQueued(x *exchange) {
-	if x.queued && !x.call.deadline.IsZero() && time.Until(x.call.deadline) <= 0 {
+	if x.queued && x.call.overdue() {
 		c.timeOut(x)
 	}
 }

@@ -49,6 +49,8 @@ type exchange struct {
 	slot     *admission.Offer // nil again once it counts as a stream
 	isStream bool
 	attempts uint8
+	// slowClient says that the handler was seen to wait for the client.
+	slowClient bool
 
 	stream, serial uint32
 	// request is the private copy of the first frames, kept until the worker answers.

@@ -151,7 +151,7 @@ func (m *icm) obey(ended chan<- error) error {
 			go m.reportEmptyQueue()
 		case control.Drain:
 			go func() {
-				m.drain(message.Worker.StreamGrace)
+				m.drain(message.Worker.StreamGrace, message.Worker.RequestGrace)
 				ended <- nil
 			}()
 		}
@@ -190,12 +190,12 @@ func (m *icm) reportEmptyQueue() {
 // drain stops accepting and returns when the last connection is closed. An
 // idle one gets idleGrace to bring a last request, whose reply announces the
 // close: closing it unannounced could lose a request that is on its way.
-// Streams get as long.
-func (m *icm) drain(idleGrace time.Duration) {
+// Streams get as long. What still waits for a slot after queueGrace is told
+// that it did not run, before the controller's patience ends.
+func (m *icm) drain(idleGrace, queueGrace time.Duration) {
 	m.draining.Store(true)
 	if m.refusing.Load() {
-		idleGrace = 0 // the instance is stopping, so a last request would be refused anyway
-		m.inEveryLoop(func(l *loop) { l.refuseQueued(func(*exchange) bool { return true }) })
+		idleGrace, queueGrace = 0, 0 // the instance is stopping, so a last request would be refused anyway
 	}
 	m.inEveryLoop(func(l *loop) {
 		if l.acceptor != nil {
@@ -203,8 +203,11 @@ func (m *icm) drain(idleGrace time.Duration) {
 		}
 	})
 	m.tellCallers()
-	for graceEnd := time.Now().Add(idleGrace); m.connections.Load() > 0; time.Sleep(5 * stopPoll) {
-		if !time.Now().Before(graceEnd) {
+	for began := time.Now(); m.connections.Load() > 0; time.Sleep(5 * stopPoll) {
+		if time.Since(began) >= queueGrace {
+			m.inEveryLoop(func(l *loop) { l.refuseQueued(func(*exchange) bool { return true }) })
+		}
+		if time.Since(began) >= idleGrace {
 			m.inEveryLoop((*loop).endGrace)
 		}
 	}

@@ -27,7 +27,7 @@ func (x *exchange) reply(data *gather, flags protocol.Flags) error {
 	}
 	c := x.conn
 	if x.origin != nil {
-		if flags.Has(protocol.FlagEnd | protocol.FlagOpenEnded) {
+		if flags.Has(protocol.FlagEnd|protocol.FlagOpenEnded) && x.place.Queue.Doubted() && !x.cutShort() {
 			x.place.Queue.Succeeded(&x.ticket)
 		}
 		if err := x.origin.deliver(x, data, flags); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/routing"
@@ -40,7 +41,9 @@ type Rule struct {
 func (r *Rule) UnmarshalText(text []byte) error {
 	switch words := strings.Fields(string(text)); len(words) {
 	case 1:
-		*r = Rule{Name: words[0]}
+		if *r = (Rule{Name: words[0]}); r.readsAsPriority() {
+			return fmt.Errorf(`the priority %[1]s stands alone; put it in one pair of quotes with what it is for, like "/reports %[1]s"`, r.Name)
+		}
 		return nil
 	case 2:
 		r.Name = words[0]
@@ -53,16 +56,28 @@ func (r *Rule) UnmarshalText(text []byte) error {
 func (r Rule) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
 func (r Rule) String() string {
-	if r.Priority == admission.Normal {
+	if r.Priority == admission.Normal && !r.readsAsPriority() {
 		return r.Name
 	}
 	return r.Name + " " + r.Priority.String()
+}
+
+func (r Rule) readsAsPriority() bool {
+	return new(admission.Priority).UnmarshalText([]byte(r.Name)) == nil
 }
 
 func (r Rule) route() (route routing.Route, err error) {
 	err = route.UnmarshalText([]byte(r.Name))
 	return route, err
 }
+
+// asRoute describes a checked route, the same however it was written.
+func (r Rule) asRoute() string {
+	route, _ := r.route()
+	return "the route " + route.String()
+}
+
+func (r Rule) asFunction() string { return "the function " + r.Name }
 
 // Declaration is what an application's code or configuration says of a queue. Nil says nothing.
 // Workers send it to controllers of other versions: only add to it.
@@ -166,34 +181,61 @@ func CheckAll(app string, queues []Declaration) error {
 // work describes the routes and functions of a checked declaration.
 func (d Declaration) work() (work []string) {
 	for _, rule := range d.Routes {
-		route, _ := rule.route()
-		work = append(work, "the route "+route.String())
+		work = append(work, rule.asRoute())
 	}
 	for _, rule := range d.Functions {
-		work = append(work, "the function "+rule.Name)
+		work = append(work, rule.asFunction())
 	}
 	slices.Sort(work)
 	return work
 }
 
-// Merge returns an application's queues: those in its code with the configuration laid over them, and its own.
-// Those whose routes and functions count most come last. Settings alone, with no work, make no queue.
+// Merge returns an application's queues: its own, and those in its code with the configuration laid over them.
+// A route or function that the configuration places leaves the queue that the code gave it.
+// Settings alone, with no work, make no queue.
 func Merge(app string, code, configured []Declaration) []Declaration {
+	placed := map[string]bool{}
+	for _, d := range configured {
+		for _, work := range d.work() {
+			placed[work] = true
+		}
+	}
+	unplaced := func(rules []Rule, describe func(Rule) string) []Rule {
+		return slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return placed[describe(r)] })
+	}
 	merged := []Declaration{{Name: app}}
 	for n, d := range slices.Concat(code, configured) {
-		d.Name = cmp.Or(d.Name, app)
-		switch i := slices.IndexFunc(merged, func(other Declaration) bool { return other.Name == d.Name }); {
-		case i < 0 && n >= len(code) && len(d.Routes)+len(d.Functions) == 0:
-		case i < 0:
-			merged = append(merged, d)
-		case d.Routes == nil && d.Functions == nil:
+		inCode := n < len(code)
+		if d.Name = cmp.Or(d.Name, app); inCode && len(placed) > 0 {
+			d.Routes, d.Functions = unplaced(d.Routes, Rule.asRoute), unplaced(d.Functions, Rule.asFunction)
+		}
+		if i := slices.IndexFunc(merged, func(other Declaration) bool { return other.Name == d.Name }); i >= 0 {
 			merged[i] = d.over(merged[i])
-		default:
-			d = d.over(merged[i])
-			merged = append(slices.Delete(merged, i, i+1), d)
+		} else if inCode || len(d.Routes)+len(d.Functions) > 0 {
+			merged = append(merged, d)
 		}
 	}
 	return merged
+}
+
+// Unmatched describes each configured queue and function that the code lacks. They are no error,
+// since they may be meant for another release, but more often they are misspelt.
+func Unmatched(app string, code, configured []Declaration, functions []string) (problems []string) {
+	var names []string
+	for _, d := range Merge(app, code, configured) {
+		names = append(names, d.Name)
+	}
+	for _, d := range configured {
+		if !slices.Contains(names, d.Name) {
+			problems = append(problems, fmt.Sprintf("app.queues.%s has no effect: %s; routes or functions would declare it", d.Name, nearmatch.Unknown("queue", d.Name, names)))
+		}
+		for _, rule := range d.Functions {
+			if !slices.Contains(functions, rule.Name) {
+				problems = append(problems, fmt.Sprintf("app.queues.%s.functions: %s", d.Name, nearmatch.Unknown("function", rule.Name, functions)))
+			}
+		}
+	}
+	return problems
 }
 
 // CheckShared compares what Merge returned for two applications.

@@ -151,6 +151,26 @@ func TestConfigurationOverridesCode(t *testing.T) {
 	expectSizes("exports 1 10, reports 8 10, shop 100 0, ")
 }
 
+func TestAConfiguredRouteWinsWhateverElseIsConfigured(t *testing.T) {
+	shop := at("shop", "")
+	shop.Queues = []Declaration{
+		{Name: "exports", Routes: rules("/csv/"), Functions: rules("sum")},
+		{Name: "mail", Routes: rules("/mail")},
+		{Name: "reports", Functions: rules("count")},
+	}
+	in := newInstance(t, shop)
+	in.start(1, "shop", "sum count", Declaration{Name: "reports", Routes: rules("/reports", "/csv")}, Declaration{Name: "mail", Functions: rules("sum")})
+	in.expectPlace("/csv", "", "exports normal")
+	in.expectPlace("sum", "", "exports normal")
+	in.expectPlace("/reports", "", "reports normal")
+}
+
+func TestARuleMayBeNamedLikeAPriority(t *testing.T) {
+	if rule := (Rule{Name: "high"}); rules(rule.String())[0] != rule {
+		t.Errorf("%q does not read back", rule)
+	}
+}
+
 func TestApplicationsShareAQueueOnlyForTheSameFunctions(t *testing.T) {
 	in := newInstance(t, at("a", "/a"), at("b", "/b"))
 	printing := func(functions ...string) Declaration {

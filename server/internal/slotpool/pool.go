@@ -17,6 +17,7 @@ type Pool[T any] struct {
 	Remove func(T)
 
 	resizing sync.Mutex
+	creating chan struct{} // closed when the last Create has returned
 
 	mu      sync.Mutex
 	size    int
@@ -27,26 +28,51 @@ type Pool[T any] struct {
 
 // Resize creates or removes values, one after another, and returns how many the pool has
 // then, also if Create failed. A surplus value that is lent is removed when it comes back.
+// It returns when ctx ends, even if Create does not.
 func (p *Pool[T]) Resize(ctx context.Context, size int) (int, error) {
 	p.resizing.Lock()
 	defer p.resizing.Unlock()
 	for p.setSize(size) < size {
-		value, err := p.Create(ctx)
-		if err != nil {
-			return p.setSize(size), err
+		if err := p.grow(ctx); err != nil {
+			reached := p.setSize(size)
+			return p.setSize(reached), err
 		}
-		p.mu.Lock()
-		p.free, p.living = append(p.free, value), p.living+1
-		p.mu.Unlock()
 	}
 	return size, nil
 }
 
-// setSize gets as near to a size as it can without new values.
+// grow runs one Create at a time, so that those which hang do not pile up.
+func (p *Pool[T]) grow(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	failure := new(error) // that of an earlier Create is not this one's
+	if p.creating == nil {
+		done := make(chan struct{})
+		p.creating = done
+		go func() {
+			defer close(done)
+			var value T
+			if value, *failure = p.Create(ctx); *failure == nil {
+				p.mu.Lock()
+				p.free, p.living = append(p.free, value), p.living+1
+				p.settle()
+			}
+		}()
+	}
+	select {
+	case <-p.creating:
+		p.creating = nil
+		return *failure
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// setSize returns how near it gets without new values.
 func (p *Pool[T]) setSize(size int) int {
 	p.mu.Lock()
-	size = min(size, p.living)
-	p.size = size
+	p.size, size = size, min(size, p.living)
 	p.settle()
 	return size
 }

@@ -66,3 +66,26 @@ func TestAFailedResizeKeepsWhatItMade(t *testing.T) {
 		t.Errorf("a third value: %v", err)
 	}
 }
+
+func TestACreateThatHangsHoldsUpNoShrinkingAndLeaksNothing(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	answer, removed := make(chan int), make(chan int)
+	pool := Pool[int]{
+		Create: func(context.Context) (int, error) {
+			giveUp()
+			return <-answer, nil
+		},
+		Remove: func(value int) { removed <- value },
+	}
+	if size, err := pool.Resize(ctx, 2); size != 0 || !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %d, %v", size, err)
+	}
+	testenv.Must(pool.Resize(ctx, 0))
+	if answer <- 7; <-removed != 7 {
+		t.Error("the late value was not removed")
+	}
+	close(answer)
+	if size, err := pool.Resize(t.Context(), 2); size != 2 || err != nil {
+		t.Errorf("got %d, %v", size, err)
+	}
+}

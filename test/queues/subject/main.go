@@ -40,6 +40,9 @@ func connect(context.Context) (int32, error) {
 	if isOpen("no-connections") {
 		return 0, errors.New("the ledger refuses connections")
 	}
+	if isOpen("silent-ledger") {
+		select {}
+	}
 	number := made.Add(1)
 	fmt.Printf("created %d.\n", number)
 	return number, nil

@@ -118,12 +118,16 @@ type Action struct {
 	Endings map[string]catalog.Progress
 }
 
+// maxWarnings is how many of one instance's are stored and shown.
+const maxWarnings = 4
+
 // Result is how an Action went on one instance.
 type Result struct {
 	Instance string
 	Lost     bool   // it did not answer
 	Failure  string // it answered with an error
 	Skipped  string
+	Warnings []string
 	Running  []catalog.Running
 }
 
@@ -306,6 +310,9 @@ func (s *State) Record(name string, action Action, results []Result, now time.Ti
 			if r.checked = (time.Time{}); includes(r.Instances, result.Instance) {
 				r.Switched = cmp.Or(r.Switched, now)
 				r.note("%s: %s", result.Instance, app.news())
+			}
+			for _, warning := range result.Warnings[:min(len(result.Warnings), maxWarnings)] {
+				r.warn("%s: %.500s", result.Instance, warning)
 			}
 		}
 		r.Parts[result.Instance] = part
