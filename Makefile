@@ -5,6 +5,10 @@ FUZZTIME ?= 30s
 
 # The race detector needs a C compiler; without one the tests run without it.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
+# As in internal/systemtest, which says why.
+UNCHECKED := $(if $(RACE),$(foreach tree,modernc.org github.com/klauspost,'-gcflags=$(tree)/...=-race=false -d=checkptr=0'))
+# Most tests wait for other processes, so more packages than cores can run at once.
+TEST := $(GO) test $(RACE) $(UNCHECKED) -p 4 -vet=off
 
 # Weft has no cgo. Saying so everywhere lets builds, vet and lint share compiled packages.
 PURE := CGO_ENABLED=0
@@ -25,8 +29,8 @@ run: binaries
 	exec bin/weft up bin/shop
 
 test:
-	$(GO) test $(RACE) ./...
-	$(GO) test -C bench $(RACE) ./...
+	WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(TEST) ./...
+	cd bench && $(TEST) ./...
 
 check:
 	$(PURE) $(GO) vet ./...

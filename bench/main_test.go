@@ -30,7 +30,9 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(buildDir)
-	if output, err := exec.Command("go", "build", "-C", "..", "-buildvcs=false", "-o", buildDir, "./cmd/weft").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-C", "..", "-buildvcs=false", "-o", buildDir, "./cmd/weft")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building weft: %v\n%s", err, output))
 	}
 	self, err := os.Executable()

@@ -11,10 +11,20 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
+
+	"github.com/weft/weft/internal/testenv"
 )
 
 const module = "github.com/weft/weft"
+
+// envPrograms names a directory in which test packages share the programs that they build.
+const envPrograms = "WEFT_TEST_PROGRAMS"
+
+// raceFlags leave SQLite and zstd unchecked, which would otherwise take seconds for each release.
+// The Makefile has the same, so that compiled packages are shared.
+var raceFlags = []string{"-race", "-gcflags=modernc.org/...=-race=false -d=checkptr=0", "-gcflags=github.com/klauspost/...=-race=false -d=checkptr=0"}
 
 var (
 	binDir string
@@ -27,11 +37,10 @@ func Main(m *testing.M) {
 	for _, name := range []string{"WEFT_DIR", "WEFT_CENTRAL", "WEFT_TOKEN", "WEFT_TOKEN_FILE", "WEFT_DATABASE"} {
 		os.Unsetenv(name)
 	}
-	var err error
-	if binDir, err = os.MkdirTemp("", "weft-test-"); err != nil {
-		panic(err)
+	if binDir = os.Getenv(envPrograms); binDir == "" {
+		binDir = testenv.Must(os.MkdirTemp("", "weft-test-"))
+		defer os.RemoveAll(binDir)
 	}
-	defer os.RemoveAll(binDir)
 	m.Run()
 }
 
@@ -54,17 +63,36 @@ func build(tb testing.TB, pkg string, race bool) string {
 	if binDir == "" {
 		tb.Fatal("call systemtest.Main from TestMain")
 	}
-	raceFlag := fmt.Sprintf("-race=%t", race)
-	binary := filepath.Join(binDir, raceFlag[1:], pkg, path.Base(pkg))
-	once, _ := builds.LoadOrStore(binary, sync.OnceValue(func() error {
-		output, err := exec.Command("go", "build", raceFlag, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, module+"/"+pkg).CombinedOutput()
-		if err != nil {
-			return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
-		}
-		return nil
-	}))
+	binary := filepath.Join(binDir, fmt.Sprint("race=", race), pkg, path.Base(pkg))
+	once, _ := builds.LoadOrStore(binary, sync.OnceValue(func() error { return goBuild(pkg, binary, race) }))
 	if err := once.(func() error)(); err != nil {
 		tb.Fatal(err)
 	}
 	return binary
+}
+
+// goBuild leaves a binary that is up to date as it is.
+func goBuild(pkg, binary string, race bool) error {
+	if err := os.MkdirAll(filepath.Dir(binary), 0o755); err != nil {
+		return err
+	}
+	turn, err := os.Open(filepath.Dir(binary))
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
+	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary)
+	if race {
+		cmd.Args = append(cmd.Args, raceFlags...)
+	} else {
+		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
+	}
+	cmd.Args = append(cmd.Args, module+"/"+pkg)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+	}
+	return nil
 }
