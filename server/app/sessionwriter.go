@@ -15,6 +15,7 @@ var errReplyReplaced = errors.New("the reply was replaced by a 503, because the 
 type sessionWriter struct {
 	http.ResponseWriter
 	request *sessionRequest
+	vary    [1]string // spares an allocation
 
 	begun    bool
 	failed   bool // the reply says so
@@ -35,7 +36,12 @@ func (w *sessionWriter) begin(status int) bool {
 	if w.replaced = outcome.Failure != nil && !w.failed; w.replaced {
 		clear(header)
 	}
-	header["Vary"] = append(header["Vary"], "Cookie")
+	w.vary[0] = "Cookie"
+	if others := header["Vary"]; others == nil {
+		header["Vary"] = w.vary[:]
+	} else {
+		header["Vary"] = append(others, w.vary[0])
+	}
 	if outcome.SetCookie {
 		http.SetCookie(w.ResponseWriter, w.request.cookie(outcome.ID))
 		header.Set("Cache-Control", "no-store") // or a shared cache could hand the ID to others

@@ -208,11 +208,12 @@ func (s *Store) List(ctx context.Context, filter protocol.SessionFilter) (page p
 		}
 		query, args = query+" AND "+fmt.Sprintf(condition, numbers...), append(args, values...)
 	}
-	if filter.App != "" {
+	switch {
+	case filter.App != "":
 		and("app = $%d AND number > $%d", filter.App, int64(filter.After.Handle))
-	} else if filter.Handle != 0 {
+	case filter.Handle != 0:
 		and("app IN (SELECT app FROM session_counts WHERE app > $%d)", filter.After.App)
-	} else {
+	default:
 		and("(app, number) > ($%d, $%d)", filter.After.App, int64(filter.After.Handle))
 	}
 	if filter.Handle != 0 {
