@@ -6,7 +6,7 @@ FUZZTIME ?= 30s
 # The race detector needs a C compiler; without one the tests run without it.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 # As in internal/systemtest, which says why.
-UNCHECKED := $(if $(RACE),$(foreach tree,modernc.org github.com/klauspost,'-gcflags=$(tree)/...=-race=false -d=checkptr=0'))
+UNCHECKED := $(if $(RACE),$(foreach pattern,modernc.org/sqlite/lib modernc.org/libc github.com/klauspost/compress/...,'-gcflags=$(pattern)=-race=false -d=checkptr=0'))
 # Most tests wait for other processes, so more packages than cores can run at once.
 TEST := $(GO) test $(RACE) $(UNCHECKED) -p 4 -vet=off
 

@@ -22,9 +22,10 @@ const module = "github.com/weft/weft"
 // envPrograms names a directory in which test packages share the programs that they build.
 const envPrograms = "WEFT_TEST_PROGRAMS"
 
-// raceFlags leave SQLite and zstd unchecked, which would otherwise take seconds for each release.
-// The Makefile has the same, so that compiled packages are shared.
-var raceFlags = []string{"-race", "-gcflags=modernc.org/...=-race=false -d=checkptr=0", "-gcflags=github.com/klauspost/...=-race=false -d=checkptr=0"}
+// unchecked are spared the race detector, under which they take seconds for each release. The Makefile
+// has the same list, so that compiled packages are shared. None may use sync.Map, as SQLite's driver
+// does: the linker could give its unchecked copy to everybody, which makes false reports.
+var unchecked = []string{"modernc.org/sqlite/lib", "modernc.org/libc", "github.com/klauspost/compress/..."}
 
 var (
 	binDir string
@@ -86,7 +87,10 @@ func goBuild(pkg, binary string, race bool) error {
 	}
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary)
 	if race {
-		cmd.Args = append(cmd.Args, raceFlags...)
+		cmd.Args = append(cmd.Args, "-race")
+		for _, pattern := range unchecked {
+			cmd.Args = append(cmd.Args, "-gcflags="+pattern+"=-race=false -d=checkptr=0")
+		}
 	} else {
 		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
 	}
