@@ -116,6 +116,20 @@ func TestOnlyAnObjectThatIsLevelIsResumed(t *testing.T) {
 	}
 }
 
+func TestAnObjectWithAnotherStateIsNotResumed(t *testing.T) {
+	h, _, _ := newHost(t)
+	l := connect(t, h)
+	l.open("a", 1, 5)
+	l.expect(protocol.DaemonDone, 0)
+	l.hangUp()
+
+	l = connect(t, h) // the result was lost, and another worker has committed an event meanwhile
+	defer l.hangUp()
+	l.send(protocol.DaemonEvent{ID: "a", Token: 3, Kind: protocol.DaemonEventRestart, First: true,
+		Open: &protocol.DaemonOpen{Class: "test", Version: 6, Resume: true, Saved: []byte("other")}})
+	l.expect(protocol.DaemonDone, 0)
+}
+
 func TestANewRunWaitsForTheEventOfTheOld(t *testing.T) {
 	h, running, gate := newHost(t)
 	old := connect(t, h)

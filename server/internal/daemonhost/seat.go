@@ -1,6 +1,7 @@
 package daemonhost
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"time"
@@ -100,7 +101,7 @@ func (s *seat) handle(j *job) {
 // open begins a run, and reports whether the object that is there goes on.
 func (s *seat) open(j *job) (resumed bool) {
 	s.link, s.token, s.ignores = j.link, j.Token, false
-	if s.life != nil && s.life.begun && j.Open.Resume && s.life.Version == j.Open.Version {
+	if s.life != nil && s.life.begun && j.Open.Resume && s.life.Version == j.Open.Version && bytes.Equal(s.life.Saved, j.Open.Saved) {
 		s.report(protocol.DaemonResumed, &j.DaemonEvent)
 		return true
 	}

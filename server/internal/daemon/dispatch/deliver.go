@@ -95,6 +95,7 @@ func (x *Dispatcher) feed(h *host) {
 		}
 		h.lingering, h.nextRound = nil, x.Now.Add(linger)
 	}
+	h.exclusive = h.exclusive && x.Now < h.soloUntil
 	for len(h.ready) > 0 && h.worker != nil && !h.exclusive && h.busy < maxBusy && h.bytes < maxBytes {
 		d := h.ready[0]
 		if d.host == h { // it may have moved since
@@ -134,10 +135,15 @@ func (x *Dispatcher) pump(d *daemon) bool {
 		return true
 	}
 	alone := x.mustRunAlone(d, next)
-	if alone && h.events > 0 {
-		return d.events > 0
-	}
 	switch {
+	case alone && d.events > 0:
+		return true
+	case alone && d.tried:
+		d.tried, d.pauseUntil = false, x.Now.Add(solitude/2)
+		x.alarms.set(d, d.pauseUntil)
+		return true
+	case alone && h.events > 0 && x.mayEmpty(h):
+		return false
 	case d.run == closed:
 		x.openRun(d)
 	case next == lifecycle:
@@ -151,7 +157,9 @@ func (x *Dispatcher) pump(d *daemon) bool {
 		d.timerLast = false
 		x.sendMails(d)
 	}
-	h.exclusive = alone && d.events > 0
+	if alone && d.events > 0 && h.events == 1 {
+		d.tried, h.exclusive, h.heldUntil, h.soloUntil = true, true, 0, x.Now.Add(solitude)
+	}
 	return true
 }
 

@@ -127,6 +127,8 @@ func New(l *ledger.Ledger, world World, limits Limits, now protocol.DaemonTime) 
 		daemons: map[string]*daemon{}, byName: map[string][]*class{}, topics: map[string]byAge{}, askers: map[ledger.Ticket][]Asker{}}
 	holders := map[protocol.LeaseID]*host{}
 	for _, stored := range l.Daemons() {
+		// A restored backup has forgotten the latest numbers. No daemon uses up one for each microsecond of its life.
+		stored.LastNumber = max(stored.LastNumber, uint64(max(0, now-stored.Created)))
 		if d := x.admit(stored); d.Holder != (protocol.LeaseID{}) {
 			if holders[d.Holder] == nil {
 				holders[d.Holder] = x.addHost(d.Holder)
@@ -228,6 +230,11 @@ func (x *Dispatcher) Due() (due protocol.DaemonTime) {
 	for _, h := range x.hosts {
 		if len(h.lingering) > 0 {
 			due = earlier(due, h.nextRound)
+		}
+		if len(h.ready) > 0 && h.exclusive {
+			due = earlier(due, h.soloUntil)
+		} else if len(h.ready) > 0 && h.heldUntil > x.Now {
+			due = earlier(due, h.heldUntil)
 		}
 	}
 	if len(x.keys) > 0 {

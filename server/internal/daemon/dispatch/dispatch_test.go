@@ -203,6 +203,19 @@ func TestAPublicationSpansBatches(t *testing.T) {
 	}
 }
 
+func TestNumbersAreNotUsedAgainAfterARestore(t *testing.T) {
+	s, _, c, id := one(t, Limits{})
+	backup, err := s.disk.Recover()
+	s.expect("the error", err, nil)
+	c.send(id, "name=a")
+	s.run(time.Second)
+	forgotten := c.outcome.Number
+
+	s.x = New(backup, s, s.limits, s.x.Now)
+	c.send(id, "name=b")
+	s.expect("the number has risen", s.x.daemons[id].Mailbox.Mails()[0].Number > forgotten, true)
+}
+
 func TestSendersAreForgotten(t *testing.T) {
 	s, _, c, id := one(t, Limits{})
 	keyed := Request{DaemonRequest: protocol.DaemonRequest{Op: protocol.DaemonOpSend, Target: id, Data: text()},

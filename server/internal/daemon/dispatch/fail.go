@@ -10,23 +10,33 @@ import (
 	"github.com/weft/weft/server/internal/daemon/ledger"
 )
 
-// retryPause, times the attempts so far, comes before the next, so that a passing fault can pass.
-const retryPause = 100 * time.Millisecond
+const (
+	// retryPause, times the attempts so far, comes before the next, so that a passing fault can pass.
+	retryPause = 100 * time.Millisecond
+	// solitude is how long other daemons wait for a worker to empty, and then for the event that has it to itself.
+	solitude = 2 * time.Second
+	// crowdedFor is how long nobody waits again for a worker that did not empty.
+	crowdedFor = time.Minute
+	// mostCrashes is how many an event may be in flight at, if it never gets a worker to itself.
+	mostCrashes = 5
+)
 
 // doubt is what crashes of workers suggest about a daemon's next events.
 //
 // Any event in flight may have caused a crash, so each is marked, and mails then run one at a time.
 // Marks become attempts only when the event is the only one on a worker that crashes. An event whose
 // marks and attempts leave it one more try is given a worker to itself. So the cause is parked after
-// its third run, and no bystander is.
+// its third run, and no bystander is. An event may take hours, or wait for another daemon, so
+// that lasts only for a time, and mostCrashes is the way out for a cause that is never alone.
 type doubt struct {
 	crashes [subjects]uint8
-	doubted int // how many mails from the start of the mailbox are marked
+	tried   bool // its event has had a worker to itself, so other suspects go first next time
+	doubted int  // how many mails from the start of the mailbox are marked
 }
 
 // acquit follows the first mail's leaving the mailbox.
 func (d *doubt) acquit() {
-	d.doubted = max(0, d.doubted-1)
+	d.doubted, d.tried = max(0, d.doubted-1), false
 	d.crashes[mail] = uint8(min(d.doubted, 1))
 }
 
@@ -41,6 +51,14 @@ func (x *Dispatcher) mustRunAlone(d *daemon, next subject) bool {
 	return d.crashes[next] > 0 && int(d.crashes[next])+attempts >= MaxAttempts-1
 }
 
+// mayEmpty reports whether a suspect should wait for a worker's events to end.
+func (x *Dispatcher) mayEmpty(h *host) bool {
+	if h.heldUntil.Add(crowdedFor) <= x.Now {
+		h.heldUntil = x.Now.Add(solitude)
+	}
+	return x.Now < h.heldUntil
+}
+
 // blame follows the end of a daemon's worker. alone says that the worker had one event in flight.
 func (x *Dispatcher) blame(d *daemon, alone bool) {
 	death := protocol.DaemonFailure{Code: protocol.DaemonFailureWorkerDied, Reason: "its worker died, or lost its lease"}
@@ -52,11 +70,11 @@ func (x *Dispatcher) blame(d *daemon, alone bool) {
 	case d.Phase == ledger.Initializing:
 		x.reject(d, protocol.DaemonErrorf(protocol.DaemonUnavailable, "the daemon did not start, since %s", death.Reason))
 		return
-	case d.events > 0 && alone:
+	case d.events > 0 && (alone || d.crashes[d.subject] == mostCrashes-1):
 		x.fail(d, kind, death, 1+int(d.crashes[d.subject]))
 		return
 	case d.events > 0:
-		if d.crashes[d.subject] = min(d.crashes[d.subject]+1, MaxAttempts-1); d.subject == mail {
+		if d.crashes[d.subject]++; d.subject == mail {
 			d.doubted = d.events
 		}
 	}

@@ -243,6 +243,8 @@ func (w *simWorker) handle(o *object, e *protocol.DaemonEvent, r protocol.Daemon
 	}
 	w.runs[name]++
 	switch do {
+	case "block":
+		return
 	case "crash":
 		w.end(true)
 		return

@@ -38,6 +38,8 @@ type host struct {
 	daemons seats
 	ready   []*daemon // those that may have an event to be sent
 	load
+	heldUntil protocol.DaemonTime // the end of the wait for it to empty
+	soloUntil protocol.DaemonTime // the end of load.exclusive
 
 	lingering []*daemon // those that become ready at nextRound
 	nextRound protocol.DaemonTime
