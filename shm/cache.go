@@ -136,9 +136,10 @@ func (c *Cache) Peek(dst []byte, key string) (_ []byte, found bool) {
 		if !r.holds(body, key, generation, now) {
 			continue
 		}
-		whole := append(dst, body[len(key):]...)
-		if r.sum != c.contentSum(&r, digest, whole[len(dst):], generation)^c.placeSum(s.place()) {
-			if b[i].CompareAndSwap(uint64(s), 0) {
+		start := len(dst)
+		dst = append(dst, body[len(key):]...)
+		if r.sum != c.contentSum(&r, digest, dst[start:], generation)^c.placeSum(s.place()) {
+			if dst = dst[:start]; b[i].CompareAndSwap(uint64(s), 0) {
 				c.counters().damaged.Add(1)
 			}
 			continue
@@ -146,7 +147,7 @@ func (c *Cache) Peek(dst []byte, key string) (_ []byte, found bool) {
 		if s.reads() != readsMask { // so a popular entry's line stays shared
 			b[i].CompareAndSwap(uint64(s), uint64(s+oneRead))
 		}
-		return whole, true
+		return dst, true
 	}
 	return dst, false
 }

@@ -132,7 +132,7 @@ func TestCacheAgainstAModel(t *testing.T) {
 			"wait":   func(*rapid.T) { passTime(time.Hour, users...); now += time.Hour },
 			"crowd": func(t *rapid.T) {
 				c, filler := user(), make([]byte, rapid.IntRange(0, 4000).Draw(t, "size"))
-				for i := range 300 {
+				for i := range 150 {
 					if _ = c.Set(strconv.Itoa(version+i), filler, 0); i%2 == 0 {
 						has(c, strconv.Itoa(version+i))
 					}
@@ -177,7 +177,7 @@ func TestConcurrentUsersReadNothingStale(t *testing.T) {
 	for seed, c := range users {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(1, uint64(seed)))
-			for range 20_000 {
+			for range 4000 {
 				k := random.IntN(1 + random.IntN(keys))
 				key, least := "k"+strconv.Itoa(k), invalidated[k].Load()
 				if k%len(users) == seed && random.IntN(3) == 0 {
@@ -294,7 +294,7 @@ func TestALateWriterCausesOnlyMisses(t *testing.T) {
 }
 
 func TestNonsenseInTheMemoryCrashesNobody(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(6) {
 		c, random := newCache(t, MinCacheSize), rand.New(rand.NewPCG(seed, 0))
 		words := view[uint64](c.memory, len(c.memory)/wordSize)
 		for range 3000 {

@@ -77,14 +77,14 @@ func TestWritersArePausedAndKilled(t *testing.T) {
 			}
 		}
 	}
-	for range 12 {
+	for round := 0; round < 3 || round < 50 && c.Stats().Damaged == 0; round++ {
 		writer := exec.Command(os.Args[0], "-test.run=^TestCacheWriter$", "-test.timeout=1m")
 		writer.Env, writer.ExtraFiles, writer.Stderr = append(os.Environ(), envWriter+"=1"), []*os.File{file}, os.Stderr
 		ready := testenv.Must(writer.StdoutPipe())
 		testenv.Check(t, writer.Start())
 		t.Cleanup(func() { _ = writer.Process.Kill() })
 		testenv.Must(ready.Read(make([]byte, 1)))
-		for range 15 {
+		for range 10 {
 			testenv.Check(t, writer.Process.Signal(syscall.SIGSTOP))
 			var status unix.WaitStatus
 			if _, err := unix.Wait4(writer.Process.Pid, &status, unix.WUNTRACED, nil); err != nil || !status.Stopped() {

@@ -76,9 +76,9 @@ func (w worker) expect(path, want string) {
 	}
 }
 
-func (w worker) await(path, want string) {
+func (w worker) awaitMiss(path string) {
 	w.t.Helper()
-	testenv.Eventually(w.t, fmt.Sprintf("%s being %q", path, want), func() bool { return w.ask(path) == want })
+	testenv.Eventually(w.t, "a miss of "+path, func() bool { return w.ask(path) == "" })
 }
 
 // fill gives the key k a value in both caches.

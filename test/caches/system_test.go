@@ -47,7 +47,7 @@ func TestInvalidationReachesEveryInstance(t *testing.T) {
 	resume = pause(t, instances[1].PID())
 	here.expect("/kept/invalidate/k", "ok")
 	resume()
-	there.await("/kept/get/k", "")
+	there.awaitMiss("/kept/get/k")
 
 	there.fill("v")
 	central.Run("deploy", "--create", "--name", "other", systemtest.BuildPlain(t, subject))
@@ -61,7 +61,7 @@ func TestInvalidationReachesEveryInstance(t *testing.T) {
 
 	// Central services forget what was announced, so an instance may have missed some.
 	testenv.Check(t, syscall.Kill(central.Running("central"), syscall.SIGKILL))
-	there.await("/plain/get/k", "")
+	there.awaitMiss("/plain/get/k")
 }
 
 func TestAnInstanceOutOfTouch(t *testing.T) {
@@ -72,7 +72,7 @@ func TestAnInstanceOutOfTouch(t *testing.T) {
 	there.fill("v")
 	resume := pause(t, instances[1].PID())
 	here.expect("/plain/invalidate/k", "ok")
-	there.await("/plain/get/k", "") // with no help from its controller
+	there.awaitMiss("/plain/get/k") // with no help from its controller
 	resume()
 
 	resume = pause(t, central.Running("central"))
@@ -80,7 +80,7 @@ func TestAnInstanceOutOfTouch(t *testing.T) {
 	there.fill("v")
 	systemtest.Contains(t, here.ask("/plain/invalidate/k"), "other instances may not have the invalidation yet")
 	here.expect("/plain/get/k", "")
-	there.await("/plain/get/k", "")
+	there.awaitMiss("/plain/get/k")
 	testenv.Eventually(t, "a value that is stored meanwhile", func() bool {
 		return there.ask("/plain/set/k?value=new") == "ok" && there.ask("/plain/get/k") == "new"
 	})
@@ -95,5 +95,5 @@ func TestAFailedInvalidationIsMadeUpFor(t *testing.T) {
 	resume := pause(t, central.Running("central"))
 	systemtest.Contains(t, here.ask("/plain/invalidate/k"), "other instances may not have the invalidation yet")
 	resume()
-	there.await("/plain/get/other", "")
+	there.awaitMiss("/plain/get/other")
 }

@@ -24,12 +24,14 @@ const (
 )
 
 func (o Oversight) function() string {
-	if o.Action == ActionQueues {
+	switch o.Action {
+	case ActionQueues:
 		return functionQueues
-	} else if o.Action == ActionCaches {
+	case ActionCaches:
 		return functionCaches
+	default:
+		return functionOversee // paths can hold secrets, so listing requests is for administrators
 	}
-	return functionOversee // paths can hold secrets, so listing requests is for administrators
 }
 
 // Oversee implements System.
