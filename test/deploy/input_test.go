@@ -39,6 +39,7 @@ func TestBadInputGetsAClearErrorAndTheOldReleaseServesOn(t *testing.T) {
 		"cannot name a variable":      {"--env", "=1", v2},
 		"must be UTF-8":               {v2, "\xff"},
 		"built with a newer Weft":     {s.binary("v1"), "-fault", "sdk"},
+		"built with an older Weft":    {s.patched("sdk", "SpeaksVersion1", "SpeaksVersion0")},
 		"has a scheme":                {"--route", "https://example.com", v2},
 	} {
 		s.expect(s.background(append([]string{"deploy"}, args...)...), 1, want)

@@ -38,7 +38,7 @@ func sample() Copy {
 		Format: 1, System: "PRD", Instance: "web1_00", Route: netip.MustParseAddr("10.0.0.11"), Keys: credentials.LocalCallKeys(hosts),
 		Description: catalog.Description{
 			Version:      42,
-			Applications: []catalog.Application{{Name: "shop", Release: release, Canary: &release, CanaryPercent: 5, Stopped: true, Default: true, Restarts: 2}},
+			Applications: []catalog.Application{{Name: "shop", Release: release, Canary: &release, CanaryPercent: 5, Stopped: true, Default: true}},
 			Settings:     []config.Setting{{Scope: config.Scope{App: "shop", Instance: "web1_00"}, Key: "app.workers", Value: "4", Source: config.FromDatabase}},
 		},
 		Given: &Given{Name: "shop", Release: catalog.Release{Binary: release.Binary}, Over: 6, Ended: true},

@@ -11,8 +11,10 @@ const VersionPush = "weft.catalog"
 
 // The functions that central services serve to instances. All take and return JSON, except for the chunk.
 const (
-	Describe  = "weft.describe"     // an instance's name, to its Description
-	ReadChunk = "weft.binary.chunk" // a ChunkAddress, to the bytes of a zstd frame
+	Describe = "weft.describe" // an instance's name, to its Description
+	// DescribeStart is Describe for an instance that has no workers yet. It leaves out what a rollout may still undo.
+	DescribeStart = "weft.describe.start"
+	ReadChunk     = "weft.binary.chunk" // a ChunkAddress, to the bytes of a zstd frame
 )
 
 // The functions that controllers serve to central services.
@@ -52,7 +54,9 @@ type Change struct {
 
 // Outcome is how an instance took a Change.
 type Outcome struct {
-	// Skipped is why no worker was started, such as "is stopped" or "is starting". The instance has kept the description.
+	// Aside says that it runs no deployed release of the application, as when it has a binary of its own.
+	Aside bool `json:"aside,omitzero"`
+	// Skipped is why no worker was started, such as "is stopped" or "is starting".
 	Skipped string `json:"skipped,omitzero"`
 	// Warnings are about settings that are in force but may be mistaken.
 	Warnings []string `json:"warnings,omitzero"`

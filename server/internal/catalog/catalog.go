@@ -47,8 +47,6 @@ type Application struct {
 	Stopped       bool     `json:"stopped,omitzero"`
 	// Default gives it the route "/" while it has no other. The system's first application has it.
 	Default bool `json:"default,omitzero"`
-	// Restarts rises with each change that needs new workers although nothing else here differs.
-	Restarts int `json:"restarts,omitzero"`
 	// Candidate is set while a rollout may still undo this entry. An instance is never behind for want of one, and saves none.
 	Candidate bool `json:"candidate,omitzero"`
 }

@@ -11,13 +11,13 @@ import (
 	"github.com/weft/weft/server/internal/catalog"
 )
 
-// expectation is what a caller of apply waits for. Both functions need the mutex.
+// expectation is what a caller of adopt waits for. Both functions need the mutex.
 type expectation struct {
 	met    func() (done bool, err error)
 	giveUp func(cause error) error // returns what the caller is told
 }
 
-// lateError is the cause when apply's own timeout has passed.
+// lateError is the cause when the timeout of a wait for a plan has passed.
 type lateError struct{ timeout time.Duration }
 
 func (e lateError) Error() string { return fmt.Sprintf("was not ready after %v", e.timeout) }
@@ -27,13 +27,8 @@ func isLate(cause error) bool {
 	return late
 }
 
-// apply makes the instance follow a plan, and waits for one application, or with "" for all that change and for the ICM.
-// A timeout of 0 leaves only app.start_timeout.
-func (c *controller) apply(ctx context.Context, p plan, app string, timeout time.Duration) (catalog.Outcome, error) {
-	return c.adopt(p, app)(ctx, timeout)
-}
-
-// adopt is the part of apply that does not wait, so that its caller can keep plans in order. The result must be called.
+// adopt makes the instance follow a plan. It does not wait, so that its caller can keep plans in order. Its result must be
+// called, and waits for one application, or with "" for all that change and for the ICM. A timeout of 0 leaves only app.start_timeout.
 func (c *controller) adopt(p plan, app string) (wait func(context.Context, time.Duration) (catalog.Outcome, error)) {
 	var outcome catalog.Outcome
 	var expected []expectation
@@ -41,7 +36,7 @@ func (c *controller) adopt(p plan, app string) (wait func(context.Context, time.
 		c.plan = p
 		switch {
 		case !c.launched:
-			outcome.Skipped = "is starting"
+			outcome.Skipped = skippedStarting
 		case c.halted || c.stopping:
 			outcome.Skipped = "is stopped"
 		}
@@ -212,12 +207,4 @@ func (c *controller) explainDelay(u *unit, cause error, oldServes bool) error {
 		exit.Reason += ": it " + cmp.Or(c.obstacle(u), "waits for its next start")
 	}
 	return u.startFailure(exit, oldServes)
-}
-
-// setBehind says whether the system has a release or setting that the instance lacks.
-func (c *controller) setBehind(behind bool) {
-	c.locked(func() {
-		c.behind = behind
-		c.direct()
-	})
 }

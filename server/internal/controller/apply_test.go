@@ -260,7 +260,7 @@ func TestStoppedInstanceKeepsThePlanForItsStart(t *testing.T) {
 	done := r.begin(t.Context(), 0, "shop", shop(2, "-gate", r.write("gate", "")))
 	r.stopInstance()
 	r.expectError(<-done, "the instance is stopping")
-	if outcome, err := r.apply(t.Context(), r.planOf(shop(3)), "shop", 0); outcome.Skipped != "is stopped" || err != nil {
+	if outcome, err := r.adopt(r.planOf(shop(3)), "shop")(t.Context(), 0); outcome.Skipped != "is stopped" || err != nil {
 		t.Errorf("%+v, %v", outcome, err)
 	}
 	r.awaitWorkers("shop/1 3 stopped")
@@ -270,11 +270,11 @@ func TestStoppedInstanceKeepsThePlanForItsStart(t *testing.T) {
 
 func TestInstanceThatIsBehindServesButIsNotReady(t *testing.T) {
 	r := newRig(t, shop(1))
-	r.setBehind(true)
+	r.locked(func() { r.behind = true })
 	r.must("shop", shop(1))
 	r.expectAnswer("/_weft/ready", "503")
 	r.expectAnswer("/", "r1 ")
-	r.setBehind(false)
+	r.locked(func() { r.behind = false })
 	r.must("shop", shop(1))
 	r.expectAnswer("/_weft/ready", "ready")
 }

@@ -58,7 +58,11 @@ func (c *controller) askDescription(ctx context.Context, timeout time.Duration) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	description, err := client.CallJSON[catalog.Description](ctx, c.seat.connection().Central(), catalog.Describe, c.instance)
+	function := catalog.Describe
+	if !c.begun.Load() {
+		function = catalog.DescribeStart
+	}
+	description, err := client.CallJSON[catalog.Description](ctx, c.seat.connection().Central(), function, c.instance)
 	if err != nil && ctx.Err() != nil {
 		err = errors.New("they do not answer")
 	}
@@ -89,8 +93,9 @@ func (c *controller) learn(ctx context.Context) error {
 
 func (c *controller) catchUp(ctx context.Context) error {
 	f := &c.follower
-	if err := c.deployIfDue(ctx); err != nil {
-		return err
+	undeployed := c.deployIfDue(ctx)
+	if _, postponed := errors.AsType[postponedError](undeployed); undeployed != nil && !postponed {
+		return undeployed
 	}
 	if err := c.learn(ctx); err != nil {
 		return err
@@ -112,7 +117,7 @@ func (c *controller) catchUp(ctx context.Context) error {
 	default:
 		close(f.bootstrapped)
 	}
-	return failure
+	return errors.Join(undeployed, failure)
 }
 
 // awaitUnsettled waits for the applications that are changing outside a rollout, and tries again those that have failed to.

@@ -85,11 +85,11 @@ func (c *controller) runsHere(description catalog.Description) catalog.Descripti
 // was, if there is a binary for that. It needs the follower's mutex.
 func (c *controller) replan() plan {
 	f := &c.follower
-	usable := func(digest catalog.Digest) bool { return f.has(digest) || f.plan.paths[digest] != "" }
+	usable := func(digest catalog.Digest) bool { return f.has(digest) || f.plan.paths[digest] != nil }
 	complete := func(app catalog.Application) bool {
 		return !slices.ContainsFunc(bootstrap.Needs(app), func(b catalog.Binary) bool { return !usable(b.Digest) })
 	}
-	held, p := f.latest, plan{description: c.runsHere(f.latest), paths: map[catalog.Digest]string{}}
+	held, p := f.latest, plan{description: c.runsHere(f.latest), paths: paths{}}
 	held.Applications = slices.Clone(held.Applications)
 	for i, app := range p.description.Applications {
 		if earlier := bootstrap.Find(f.plan.description, app.Name); !complete(app) && earlier.Name != "" && !earlier.Stopped && complete(earlier) {
@@ -100,8 +100,8 @@ func (c *controller) replan() plan {
 			}
 		}
 		for _, binary := range bootstrap.Needs(app) {
-			if digest := binary.Digest; usable(digest) && p.paths[digest] == "" {
-				p.paths[digest] = f.shelf.Path(digest, app.Name)
+			if digest := binary.Digest; usable(digest) {
+				p.paths.set(digest, app.Name, f.shelf.Path(digest, app.Name))
 				delete(f.reserved, digest)
 			}
 		}
@@ -131,5 +131,7 @@ func (c *controller) applyLatest(ctx context.Context, app string, timeout time.D
 	}
 	var wait func(context.Context, time.Duration) (catalog.Outcome, error)
 	f.locked(func() { wait = c.adopt(c.replan(), app) })
-	return wait(ctx, timeout)
+	outcome, err := wait(ctx, timeout)
+	outcome.Aside = wanted.Release.Number == 0
+	return outcome, err
 }

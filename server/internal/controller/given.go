@@ -49,6 +49,8 @@ func (c *controller) weighGiven() {
 	case deployed.Name != "" && given.SameBinary(earlier):
 		// New arguments apply at once, unless that would undo a deploy.
 		given.Ended = given.Same(earlier) || deployed.Release.Binary != given.Release.Binary
+	case given.Same(earlier) && earlier.Ended: // it has been undeployed
+		given.Ended = true
 	case given.Release.Binary.HasStep:
 		given.Ended = true
 		c.log.Warn("the given binary has a one-time step, so it does not run before central services are back")
@@ -70,20 +72,16 @@ func (c *controller) deployDropped(ctx context.Context) {
 	}
 	defer context.AfterFunc(ctx, func() { c.locked(func() {}) })()
 	c.await(func() bool { return c.central.served || ctx.Err() != nil })
-	for ctx.Err() == nil && c.deployOffline(ctx, nil, executable.Stamp{}, true).Interrupted {
+	for ctx.Err() == nil && c.deployOffline(ctx, nil, executable.Stamp{}, offline.Order{DropDir: offline.DropDir(c.config)}).Interrupted {
 		pause(ctx, rejoinPause)
 	}
 }
 
 // deployOffline runs the process of run level 1.
-func (c *controller) deployOffline(ctx context.Context, given *bootstrap.Given, stamp executable.Stamp, dropped bool) offline.Outcome {
-	order := offline.Order{Instance: c.instance}
-	if given != nil {
+func (c *controller) deployOffline(ctx context.Context, given *bootstrap.Given, stamp executable.Stamp, order offline.Order) offline.Outcome {
+	if order.Instance = c.instance; given != nil {
 		order.Given = new(offline.GiftOf(c.config))
 		order.Given.Digest, order.Given.Stamp = given.Release.Binary.Digest, stamp
-	}
-	if dropped {
-		order.DropDir = offline.DropDir(c.config)
 	}
 	outcome, err := runLevel[offline.Outcome](ctx, c, OfflineDeploymentCommand, order, true)
 	switch {
@@ -96,7 +94,10 @@ func (c *controller) deployOffline(ctx context.Context, given *bootstrap.Given, 
 	return outcome
 }
 
-// deployIfDue is run level 1 of "weft up". It fails only if central services were away.
+// postponedError is that of a run level 1 that has found another change, or a lock, in its way. The instance must serve meanwhile.
+type postponedError struct{ error }
+
+// deployIfDue is run level 1 of "weft up". It fails only if central services were away, or with a postponedError.
 func (c *controller) deployIfDue(ctx context.Context) error {
 	f := &c.follower
 	var due bool
@@ -109,11 +110,15 @@ func (c *controller) deployIfDue(ctx context.Context) error {
 	var stamp executable.Stamp
 	f.locked(func() { given, stamp = f.given, f.givenStamp })
 	var outcome offline.Outcome
-	if dropped := c.hasDropped(); given != nil || dropped {
+	order := offline.Order{Impatient: true}
+	if c.hasDropped() {
+		order.DropDir = offline.DropDir(c.config)
+	}
+	if given != nil || order.DropDir != "" {
 		// The client of run level 1 would wait for minutes for a database that is away.
 		description, err := c.askDescription(ctx, promptTimeout)
 		if err == nil {
-			outcome = c.deployOffline(ctx, given, stamp, dropped)
+			outcome = c.deployOffline(ctx, given, stamp, order)
 			if outcome.Interrupted {
 				err = errors.New(cmp.Or(outcome.Refusal, errCentralAway.Error()))
 			} else if outcome.Refusal != "" {
@@ -123,6 +128,9 @@ func (c *controller) deployIfDue(ctx context.Context) error {
 		if err != nil {
 			f.locked(func() { f.unanswered = err })
 			return err
+		}
+		if outcome.Postponed != "" {
+			return postponedError{errors.New(outcome.Postponed)}
 		}
 		if outcome.Refusal != "" && bootstrap.Find(description, given.Name).Name == "" {
 			return c.lackRelease(errors.New(outcome.Refusal))
@@ -141,7 +149,7 @@ func (c *controller) lackRelease(refusal error) error {
 	f := &c.follower
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.given.Ended && f.plan.paths[f.given.Release.Binary.Digest] != "" {
+	if !f.given.Ended && f.plan.paths[f.given.Release.Binary.Digest] != nil {
 		f.deployDue = false
 		return nil
 	}

@@ -114,7 +114,7 @@ func (c *controller) whyNotWait() string {
 	case f.unanswered != nil:
 		return "central services cannot say what it should run (" + f.unanswered.Error() + ")"
 	case late && f.deployDue && f.given != nil && f.given.Same(f.copy.Given) && !c.hasDropped():
-		return "central services are busy" // as with a rollout that they have resumed
+		return "central services are busy" // as with a database that does not answer
 	}
 	return ""
 }

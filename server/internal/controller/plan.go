@@ -15,7 +15,17 @@ import (
 // plan is all that an instance should run.
 type plan struct {
 	description catalog.Description // with only the applications that run here
-	paths       map[catalog.Digest]string
+	paths       paths
+}
+
+// paths has the file from which an application runs a binary. Each has its own, which names its processes.
+type paths map[catalog.Digest]map[string]string
+
+func (p paths) set(digest catalog.Digest, app, path string) {
+	if p[digest] == nil {
+		p[digest] = map[string]string{}
+	}
+	p[digest][app] = path
 }
 
 // recipe is what a worker is made from. It never changes.
@@ -23,7 +33,6 @@ type recipe struct {
 	release  int
 	digest   catalog.Digest
 	path     string
-	restarts int
 	settings config.App
 	fault    error // why no worker can be made from it
 }
@@ -43,7 +52,7 @@ type place struct {
 }
 
 func (p plan) recipe(local config.Config, application catalog.Application, release catalog.Release) *recipe {
-	r := &recipe{release: release.Number, digest: release.Binary.Digest, path: p.paths[release.Binary.Digest], restarts: application.Restarts}
+	r := &recipe{release: release.Number, digest: release.Binary.Digest, path: p.paths[release.Binary.Digest][application.Name]}
 	if r.settings, r.fault = p.description.App(local, application, release); r.fault != nil {
 		r.settings = config.Default().App // gives the fault a place in "weft ps"
 	} else if r.path == "" {
@@ -96,7 +105,7 @@ func (r *recipe) equal(other *recipe) bool {
 // serves reports whether a worker made from r will do where one is wanted from another recipe.
 // A binary that ran before it was in the system database only gains its number.
 func (r *recipe) serves(wanted *recipe) bool {
-	return (r.release == wanted.release || r.release == 0) && r.digest == wanted.digest && r.restarts == wanted.restarts &&
+	return (r.release == wanted.release || r.release == 0) && r.digest == wanted.digest &&
 		fmt.Sprint(r.fault) == fmt.Sprint(wanted.fault) && sameSettings(fixedAtStart(r.settings), fixedAtStart(wanted.settings))
 }
 

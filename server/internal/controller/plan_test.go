@@ -26,7 +26,6 @@ func TestWhichChangesNeedNewWorkers(t *testing.T) {
 		"release":            func(r *recipe) { r.release++ },
 		"back to local":      func(r *recipe) { r.release = 0 },
 		"binary":             func(r *recipe) { r.digest = "ab" },
-		"restarts":           func(r *recipe) { r.restarts++ },
 		"argument":           func(r *recipe) { r.settings.Args = []string{""} },
 		"secret":             func(r *recipe) { r.settings.Secrets = map[string]string{"A": "/a"} },
 		"user":               func(r *recipe) { r.settings.User = "shop" },

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/executable"
+	"github.com/weft/weft/server/internal/offline"
 )
 
 // This file deploys a given binary whose file has changed: at "weft restart", and under --watch.
@@ -55,7 +56,7 @@ func (c *controller) deployAgain(ctx context.Context, given *bootstrap.Given, st
 	_, away := c.askDescription(ctx, promptTimeout)
 	switch {
 	case away == nil:
-		outcome := c.deployOffline(ctx, given, stamp, false)
+		outcome := c.deployOffline(ctx, given, stamp, offline.Order{})
 		if f.locked(func() { c.settleGiven(*given, outcome.Refusal != "") }); outcome.Refusal != "" {
 			return false, errors.New(outcome.Refusal)
 		}

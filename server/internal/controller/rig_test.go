@@ -114,7 +114,7 @@ func newRig(t *testing.T, first ...catalog.Application) *rig {
 			t.Log(r.said)
 		}
 	})
-	if outcome, err := r.apply(t.Context(), r.planOf(first...), "", 0); err != nil || outcome.Skipped != "is starting" {
+	if outcome, err := r.adopt(r.planOf(first...), "")(t.Context(), 0); err != nil || outcome.Skipped != "is starting" {
 		t.Fatalf("before the start: %+v, %v", outcome, err)
 	}
 	r.locked(r.launchInstance)
@@ -136,10 +136,11 @@ func releaseOf(number int, args ...string) catalog.Release {
 }
 
 func (r *rig) planOf(applications ...catalog.Application) plan {
-	return plan{
-		description: catalog.Description{Applications: applications, Settings: slices.Clone(r.settings)},
-		paths:       map[catalog.Digest]string{"": subjectPath},
+	p := plan{description: catalog.Description{Applications: applications, Settings: slices.Clone(r.settings)}, paths: paths{}}
+	for _, app := range applications {
+		p.paths.set("", app.Name, subjectPath)
 	}
+	return p
 }
 
 // set stores a setting for the plans to come.

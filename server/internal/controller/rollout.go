@@ -15,6 +15,8 @@ import (
 // maxCallError keeps an error within what a call can carry.
 const maxCallError = 3500
 
+const skippedStarting = "is starting"
+
 // stepRun is the latest one-time step of an application.
 type stepRun struct {
 	release string
@@ -32,7 +34,9 @@ func (c *controller) serveRollouts(functions *client.Functions) {
 	}))
 	functions.Register(catalog.Apply, client.JSON(func(ctx context.Context, change catalog.Change) (catalog.Outcome, error) {
 		f := &c.follower
-		f.endStep(change.App)
+		if f.endStep(change.App); !c.begun.Load() { // it starts with what is committed
+			return catalog.Outcome{Skipped: skippedStarting}, nil
+		}
 		f.locked(func() { f.hear(change.Description) })
 		outcome, err := c.applyLatest(ctx, change.App, change.Timeout, true)
 		c.report() // so that a listing after the rollout shows its effect

@@ -36,7 +36,7 @@ func (c *controller) obtain(ctx context.Context, online bool, binaries ...catalo
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		for _, binary := range binaries {
-			if f.plan.paths[binary.Digest] == "" {
+			if f.plan.paths[binary.Digest] == nil {
 				f.reserved[binary.Digest] = time.Now().Add(reservation)
 			}
 		}

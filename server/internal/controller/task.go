@@ -67,7 +67,7 @@ func memoryFile(name string, content []byte) (*os.File, error) {
 // runStep runs a release's one-time step, with all that a worker of it would be given.
 func (c *controller) runStep(ctx context.Context, step catalog.Step, path string) error {
 	release := step.Application.Release
-	p := plan{description: catalog.Description{Settings: step.Settings}, paths: map[catalog.Digest]string{release.Binary.Digest: path}}
+	p := plan{description: catalog.Description{Settings: step.Settings}, paths: paths{release.Binary.Digest: {step.Application.Name: path}}}
 	r := p.recipe(c.config, step.Application, release)
 	timeout := cmp.Or(step.Timeout, time.Duration(c.config.Deploy.StepTimeout))
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it had not finished after %v (deploy.step_timeout)", config.Duration(timeout)))

@@ -116,11 +116,9 @@ func (c *controller) startICM(p *child) {
 }
 
 func (c *controller) greet(worker *child, hello control.Message) {
-	switch {
-	case hello.Version < control.Version:
-		c.kill(worker, "was built with an older Weft; update the module in its go.mod and rebuild it")
-	case hello.Version > control.Version:
-		c.kill(worker, "was built with a newer Weft; upgrade the weft binary")
+	switch err := control.CheckVersion(hello.Version); {
+	case err != nil:
+		c.kill(worker, err.Error())
 	case worker.state != StateStarting:
 		c.dismiss(worker) // its Hello crossed our SIGTERM
 	default:

@@ -41,7 +41,7 @@ func authorize(ctx context.Context, v *view, r catalog.Request) error {
 	if app := v.Apps[r.App]; app != nil {
 		stored = app.Target.Settings
 	}
-	setsNew := slices.ContainsFunc(r.Set, func(s config.Setting) bool { return !slices.Contains(stored, s) })
+	setsNew := slices.ContainsFunc(r.Set, func(s config.Setting) bool { return s.Source != config.FromDatabase || !slices.Contains(stored, s) })
 	aboutReleases := r.Kind == catalog.Deploy || r.Kind == catalog.Rollback || r.Kind == catalog.Promote
 	if !aboutReleases || setsNew || len(r.Unset) > 0 || r.Deployment.Offline != nil {
 		return central.Require(ctx, protocol.MayAdminister)
@@ -100,7 +100,7 @@ func (s *Service) receive(ctx context.Context, request catalog.Request) (catalog
 	if err := s.checkInstances(request.Set); err != nil {
 		return catalog.Reception{}, err
 	}
-	order := rollout.Order{Request: request, By: client.CallerOf(ctx).Token, Now: time.Now()}
+	order := rollout.Order{Request: request, By: client.CallerOf(ctx).Token, Now: time.Now(), Known: s.allInstances()}
 	// To know a digest is not to have the binary, which may be another application's.
 	digest, app := request.Deployment.Digest, v.Apps[request.App]
 	if isAdmin(ctx) || app != nil && app.Uses(digest) || s.shelf.Claimed(request.App, digest) {

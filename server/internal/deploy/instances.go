@@ -91,6 +91,7 @@ func (r *runner) carryOut(ctx context.Context, action rollout.Action) []rollout.
 			var outcome catalog.Outcome
 			change := catalog.Change{Description: r.view.Load().Describe(to.name), App: r.app, Timeout: action.Timeout}
 			outcome, err = ask[catalog.Outcome](ctx, to, catalog.Apply, change, action.Timeout+lateness)
+			result.Aside = outcome.Aside
 			result.Skipped, result.Warnings = outcome.Skipped, outcome.Warnings
 		}
 		r.classify(err, &result)

@@ -85,7 +85,7 @@ func (s *Service) listReleases(ctx context.Context, name string) ([]catalog.Rele
 	app := v.Apps[name]
 	if err := mayList(ctx, name); err != nil {
 		return nil, err
-	} else if app == nil || name == rollout.System {
+	} else if app == nil || len(app.Releases) == 0 {
 		return nil, v.Unknown(name)
 	}
 	rows := []catalog.ReleaseStatus{}

@@ -101,7 +101,8 @@ func (s *Service) Close() {
 }
 
 func (s *Service) serve() {
-	s.central.Serve(catalog.Describe, protocol.MayJoin, client.JSON(s.describe))
+	s.central.Serve(catalog.Describe, protocol.MayJoin, s.describer((*rollout.State).Describe))
+	s.central.Serve(catalog.DescribeStart, protocol.MayJoin, s.describer((*rollout.State).DescribeStart))
 	s.central.Serve(catalog.ReadChunk, protocol.MayJoin, s.readChunk)
 	s.central.Serve(catalog.ListSettings, protocol.MayRead, client.JSON(s.listSettings))
 	s.central.Serve(catalog.ListValues, protocol.MayRead, client.JSON(s.listValues))
@@ -141,14 +142,16 @@ func (s *Service) announce() {
 	s.central.Push(catalog.VersionPush, strconv.AppendUint(nil, s.view.Load().Version, 10))
 }
 
-func (s *Service) describe(_ context.Context, instance string) (catalog.Description, error) {
-	if err := protocol.CheckPlainName("an instance", instance); err != nil {
-		return catalog.Description{}, err
-	}
-	if s.known.see(instance, time.Now()) {
-		s.tidySoon()
-	}
-	return s.view.Load().Describe(instance), nil
+func (s *Service) describer(describe func(*rollout.State, string) catalog.Description) client.Function {
+	return client.JSON(func(_ context.Context, instance string) (catalog.Description, error) {
+		if err := protocol.CheckPlainName("an instance", instance); err != nil {
+			return catalog.Description{}, err
+		}
+		if s.known.see(instance, time.Now()) {
+			s.tidySoon()
+		}
+		return describe(s.view.Load().State, instance), nil
+	})
 }
 
 // instances returns the members that are instances, by name.

@@ -187,7 +187,11 @@ func TestEachScopeAllowsOnlyItsOwn(t *testing.T) {
 			t.Errorf("%s: %v", what, err)
 		}
 	}
+	given := setting("shop", "user", "root") // stored, it would outrank the system's and an instance's
+	given[0].Source = config.FromGiven
+	testenv.Must(admin.Deploy(ctx, catalog.Request{App: "shop", Deployment: catalog.Deployment{Offline: &catalog.Offline{Giver: "drop", Settings: given}}}, binary))
 	for _, request := range []catalog.Request{
+		{Kind: catalog.Deploy, App: "shop", Set: given},
 		{Kind: catalog.Deploy, App: "bank"}, {Kind: catalog.Rollback, App: "bank"}, {Kind: catalog.Promote, App: "bank"},
 		{Kind: catalog.Stop, App: "shop"}, {Kind: catalog.Start, App: "shop"}, {Kind: catalog.Undeploy, App: "shop"}, {Kind: catalog.Configure},
 		{Kind: catalog.Configure, App: "shop", Set: setting("shop", "user", "root")},

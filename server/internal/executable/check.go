@@ -12,6 +12,7 @@ import (
 	"runtime"
 
 	"github.com/weft/weft/server/internal/catalog"
+	"github.com/weft/weft/server/internal/control"
 )
 
 // ErrIncomplete marks a binary that has been cut short, or is still being written.
@@ -45,7 +46,16 @@ func Check(binary io.ReaderAt, size int64) (catalog.Binary, error) {
 		return described, fmt.Errorf("does not import %s/app; replace http.ListenAndServe with app.ListenAndServe and rebuild it", serverPackage)
 	}
 	described.HasStep = contains(names, []byte(serverPackage+"/app.OnRelease\x00"))
-	return described, nil
+	return described, control.CheckVersion(controlVersion(names))
+}
+
+// controlVersion reads the number in the name of control.SpeaksVersion1. The first release had no such function.
+func controlVersion(names io.ReaderAt) int {
+	version, prefix := 1, []byte(serverPackage+"/internal/control.SpeaksVersion")
+	if at := index(names, prefix); at >= 0 {
+		_, _ = fmt.Fscanf(io.NewSectionReader(names, at+int64(len(prefix)), 9), "%d", &version) // Hello tells it too
+	}
+	return version
 }
 
 func errWrongTarget(variable, value string) error {
@@ -81,12 +91,16 @@ func functionNames(binary io.ReaderAt, size int64) (io.ReaderAt, error) {
 	return binary, nil // other linkers and modes name it otherwise
 }
 
-func contains(file io.ReaderAt, text []byte) bool {
+func contains(file io.ReaderAt, text []byte) bool { return index(file, text) >= 0 }
+
+func index(file io.ReaderAt, text []byte) int64 {
 	window := make([]byte, readStep+len(text))
 	for offset := int64(0); ; offset += readStep {
 		n, err := file.ReadAt(window, offset)
-		if found := bytes.Contains(window[:n], text); found || err != nil {
-			return found
+		if at := bytes.Index(window[:n], text); at >= 0 {
+			return offset + int64(at)
+		} else if err != nil {
+			return -1
 		}
 	}
 }

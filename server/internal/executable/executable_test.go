@@ -3,6 +3,8 @@ package executable
 import (
 	"bytes"
 	"crypto/sha256"
+	"debug/elf"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/server/internal/catalog"
+	"github.com/weft/weft/server/internal/control"
 )
 
 var must = testenv.Check
@@ -42,6 +45,12 @@ func TestInspectDescribesAnApplication(t *testing.T) {
 		want := catalog.Binary{Digest: catalog.Digest(fmt.Sprintf("%x", sha256.Sum256(content))), Size: int64(len(content)), Arch: runtime.GOARCH, HasStep: c.hasStep}
 		if file.Binary != want {
 			t.Errorf("%s with %s is %+v, want %+v", c.pkg, c.flag, file.Binary, want)
+		}
+		for name, want := range map[string]string{"SpeaksVersion0": "older Weft", "SpeaksVersion2": "newer Weft", "FirstRelease__": "<nil>"} {
+			other := bytes.ReplaceAll(content, fmt.Append(nil, "SpeaksVersion", control.Version), []byte(name))
+			if _, err := Check(bytes.NewReader(other), int64(len(other))); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("%s: %v, want %q", name, err, want)
+			}
 		}
 		for _, size := range []int{0, 2, 40, 5000, len(content) / 2, len(content) - 1} {
 			if _, err := Check(bytes.NewReader(content[:size]), int64(size)); !errors.Is(err, ErrIncomplete) {
@@ -100,9 +109,22 @@ func FuzzCheck(f *testing.F) {
 	own := testenv.Must(os.ReadFile(testenv.Must(os.Executable())))
 	f.Add(own[:4096])
 	f.Add([]byte("#!/bin/sh"))
+	f.Add(smallELF())
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if _, err := Check(bytes.NewReader(content), int64(len(content))); err == nil {
 			t.Error("it is taken for an application")
 		}
 	})
+}
+
+// smallELF is whole, so that the fuzzer gets past the check of the length.
+func smallELF() []byte {
+	const content, headerSize, sectionSize = "\x00.gopclntab\x00.go.buildinfo\x00", 64, 64
+	header := elf.Header64{Version: 1, Shoff: headerSize, Shentsize: sectionSize, Shnum: 3, Shstrndx: 1}
+	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
+	section := elf.Section64{Name: 1, Type: uint32(elf.SHT_STRTAB), Off: headerSize + 3*sectionSize, Size: uint64(len(content))}
+	sections := [3]elf.Section64{1: section, 2: section}
+	sections[2].Name = uint32(strings.Index(content, ".go.buildinfo"))
+	file := testenv.Must(binary.Append(nil, binary.LittleEndian, header))
+	return append(testenv.Must(binary.Append(file, binary.LittleEndian, sections)), content...)
 }

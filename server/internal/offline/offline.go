@@ -45,6 +45,8 @@ type Order struct {
 	Instance string
 	Given    *Gift
 	DropDir  string
+	// Impatient ends the run at a file that would have to wait for its turn.
+	Impatient bool
 }
 
 // Outcome is how a run went.
@@ -56,14 +58,21 @@ type Outcome struct {
 	Failures []string
 	// Interrupted says that central services went away, so the run should be repeated.
 	Interrupted bool
+	// Postponed says why an impatient run has ended early, and should be repeated.
+	Postponed string
 }
 
 // Deploy carries out an order. No file's failure keeps another from being deployed.
 func Deploy(ctx context.Context, order Order, central client.Callable, log *slog.Logger) (outcome Outcome) {
 	deploy := func(gift Gift, giver catalog.Offline) (deployed bool, refusal string) {
 		giver.Instance, giver.Settings = order.Instance, gift.Settings
-		deployed, err := gift.deploy(ctx, central, giver, log)
-		if err == nil {
+		// Repeating the run must not repeat a failure.
+		impatient := order.Impatient && outcome.Refusal == "" && len(outcome.Failures) == 0
+		deployed, err := gift.deploy(ctx, deployclient.Client{Central: central, Impatient: impatient}, giver, log)
+		if errors.Is(err, deployclient.ErrBusy) {
+			outcome.Postponed = fmt.Sprintf("%s is not deployed yet: %v", gift.Path, err)
+		}
+		if err == nil || outcome.Postponed != "" {
 			return deployed, ""
 		}
 		outcome.Interrupted = outcome.Interrupted || errors.Is(err, client.ErrCallUnavailable) || errors.Is(err, client.ErrCallLost)
@@ -75,6 +84,9 @@ func Deploy(ctx context.Context, order Order, central client.Callable, log *slog
 		outcome.Deployed, outcome.Refusal = deploy(*order.Given, catalog.Offline{Giver: giverUp, Sole: true})
 	}
 	for _, gift := range scan(order.DropDir, log) {
+		if outcome.Postponed != "" {
+			break
+		}
 		if _, refusal := deploy(gift, catalog.Offline{Giver: giverDrop}); refusal != "" {
 			outcome.Failures = append(outcome.Failures, gift.Path+": "+refusal)
 		}
@@ -82,7 +94,7 @@ func Deploy(ctx context.Context, order Order, central client.Callable, log *slog
 	return outcome
 }
 
-func (g Gift) deploy(ctx context.Context, central client.Callable, giver catalog.Offline, log *slog.Logger) (deployed bool, err error) {
+func (g Gift) deploy(ctx context.Context, deployer deployclient.Client, giver catalog.Offline, log *slog.Logger) (deployed bool, err error) {
 	file, err := executable.Open(g.Path)
 	if err != nil {
 		return false, err
@@ -94,13 +106,13 @@ func (g Gift) deploy(ctx context.Context, central client.Callable, giver catalog
 	if file.Stamp == g.Stamp {
 		file.Binary.Digest = g.Digest
 	}
-	deployer := deployclient.Client{Central: central, Told: func(event catalog.Event) {
+	deployer.Told = func(event catalog.Event) {
 		level := slog.LevelInfo
 		if event.Warning {
 			level = slog.LevelWarn
 		}
 		log.Log(ctx, level, event.Text, "app", g.Name)
-	}}
+	}
 	progress, err := deployer.Deploy(ctx, catalog.Request{App: g.Name, Deployment: catalog.Deployment{Args: g.Args, Env: g.Env, Offline: &giver}}, file)
 	if progress.Unchanged { // central services log the others
 		log.Info(progress.Result, "file", g.Path)

@@ -110,7 +110,7 @@ func Serve(server *http.Server, functions *client.Functions, ownServer bool, pro
 		w.handler = http.DefaultServeMux
 	}
 	terminated := watchTermination()
-	hello := control.Message{Kind: control.Hello, Version: control.Version, Limits: serverLimits(server), Functions: functions.Names()}
+	hello := control.Message{Kind: control.Hello, Version: control.SpeaksVersion1(), Limits: serverLimits(server), Functions: functions.Names()}
 	if err := w.start(&hello, anchor, terminated); err != nil {
 		return err
 	}

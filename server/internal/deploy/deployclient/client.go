@@ -36,7 +36,12 @@ type Client struct {
 	Told func(catalog.Event)
 	// Uploaded gets the bytes of a binary that have arrived, from 0 to all. Calls do not overlap.
 	Uploaded func(sent, size int64)
+	// Impatient has a request that would wait for its turn fail with ErrBusy.
+	Impatient bool
 }
+
+// ErrBusy is followed by what is in the way.
+var ErrBusy = errors.New("it waits for")
 
 // Failure is the error of a rollout that has been undone.
 type Failure struct{ Result string }
@@ -88,6 +93,8 @@ func (c Client) run(ctx context.Context, request catalog.Request, binary *execut
 			}
 		case reception.NeedsUpload:
 			return catalog.Progress{}, errors.New("central services do not have the binary")
+		case c.Impatient:
+			return catalog.Progress{}, fmt.Errorf("%w %s", ErrBusy, reception.WaitFor)
 		default:
 			if reception.WaitFor != waitingFor {
 				c.tell(catalog.Event{Text: "waiting for " + reception.WaitFor})

@@ -18,6 +18,8 @@ type Order struct {
 	catalog.Request
 	By  string // the name of a token
 	Now time.Time
+	// Known are the instances that are members, or have been lately.
+	Known []string
 	// Binary is the one with the request's digest, if the sender has a right to it.
 	Binary *catalog.Binary
 }
@@ -142,7 +144,7 @@ func (d *draft) plan() (unchanged string, err error) {
 	case catalog.Stop:
 		t.Stopped, t.Retired = true, false
 	case catalog.Undeploy:
-		*t = Target{}
+		*t = Target{SoleOf: t.SoleOf}
 	case catalog.Configure:
 		if t.Settings, err = edited(t.Settings, d.Set, d.Unset); err == nil && slices.Equal(t.Settings, d.app.Target.Settings) {
 			return "the stored settings are so already", nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/config"
@@ -31,7 +32,7 @@ const (
 	maxTries = 3
 )
 
-const routesKey = "app.routes"
+const routesKey, instancesKey = "app.routes", "app.instances"
 
 func checkRequest(r catalog.Request) error {
 	kinds := []catalog.Kind{catalog.Deploy, catalog.Rollback, catalog.Promote, catalog.Start, catalog.Stop, catalog.Undeploy, catalog.Configure}
@@ -78,6 +79,9 @@ func (d *draft) check() error {
 		}
 	}
 	d.Instances = resolved.Instances
+	if err := d.checkPlacement(); err != nil {
+		return err
+	}
 	was := d.app.Target
 	if was.Release == 0 && d.target.Release != 0 && len(resolved.Routes) == 0 {
 		d.warn("%s has no HTTP route; give it one with weft config set --app %[1]s routes /PATH", d.App)
@@ -86,6 +90,15 @@ func (d *draft) check() error {
 		return nil
 	}
 	return cmp.Or(d.checkRoutes(own), d.checkRoutes(all))
+}
+
+// checkPlacement refuses to take an application off all its instances for names that none has, which is a typing mistake.
+func (d *draft) checkPlacement() error {
+	isSet := slices.ContainsFunc(d.Set, func(s config.Setting) bool { return s.Key == instancesKey })
+	if !isSet || d.app.Target.Release == 0 || len(d.Known) == 0 || len(d.Instances) == 0 || meet(d.Instances, d.Known, "") {
+		return nil
+	}
+	return fmt.Errorf("%s, so %s would run nowhere; weft instances lists them", nearmatch.Unknown("instance", d.Instances[0], d.Known), d.App)
 }
 
 func (d *draft) checkSize() error {

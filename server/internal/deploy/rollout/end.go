@@ -56,10 +56,22 @@ func (s *State) end(app *App, w World) Action {
 	}
 	app.Rollout = nil
 	if app.prune(w.Policy.KeepReleases); r.Action == catalog.Undeploy && !failed {
-		delete(s.Apps, app.Name)
+		s.forget(app)
 	}
 	s.Touch(w.Now)
 	return Action{Verb: End, Endings: endings}
+}
+
+// forget keeps of an undeployed application only what its givers last gave, so that a restart does not bring it back.
+func (s *State) forget(app *App) {
+	if delete(s.Apps, app.Name); len(app.Gifts) > 0 {
+		remains := &App{Name: app.Name, Target: app.Target, Gifts: map[string]Gift{}}
+		for giver, gift := range app.Gifts {
+			gift.Release = 0
+			remains.Gifts[giver] = gift
+		}
+		s.Apps[app.Name] = remains
+	}
 }
 
 // nameAbsent warns of each instance that is to run the application and is down, and counts those that have switched.
@@ -98,10 +110,10 @@ func (a *App) news() string {
 	switch r := a.Rollout; {
 	case r.Action == catalog.Undeploy:
 		return "removed"
+	case r.Action == catalog.Configure:
+		return "applied"
 	case a.next().Stopped:
 		return "stopped"
-	case r.Release == 0:
-		return "applied"
 	case r.Release == a.next().Canary:
 		return fmt.Sprintf("release %d serves as a canary", r.Release)
 	default:

@@ -16,7 +16,7 @@ func drawRequest(t *rapid.T) catalog.Request {
 	app := rapid.SampledFrom([]string{"shop", "shop", "shop", "blog"}).Draw(t, "app")
 	digest := rapid.SampledFrom([]catalog.Digest{"a", "b", "c", "d-step", "e-step", "exits", "crashes", "exits-step", "badstep"}).Draw(t, "binary")
 	return rapid.SampledFrom([]catalog.Request{
-		deploy(app, digest), deploy(app, digest), deploy(app, digest), canary(app, digest, 10), give(app, digest),
+		deploy(app, digest), deploy(app, digest), deploy(app, digest), canary(app, digest, 10), give(app, digest), drop(app, digest),
 		order(catalog.Rollback, app), rollbackTo(app, rapid.IntRange(1, 6).Draw(t, "to")), order(catalog.Promote, app),
 		order(catalog.Stop, app), order(catalog.Start, app), order(catalog.Undeploy, app),
 		set(app, "", "workers", fmt.Sprint(len(digest))), set(System, "", "http.queue_length", fmt.Sprint(len(digest))),
@@ -105,7 +105,7 @@ func (s *system) advanceAndCheck(name string) {
 		}
 	}
 	binary := after.Release(r.Release).Binary
-	if !ending.Failed && r.IsNew && r.Giver == "" && is(binary, "exits") && strings.Contains(ending.Result, "serves") {
+	if !ending.Failed && r.IsNew && r.Giver == "" && is(binary, "exits") && !got.Stopped {
 		s.Fatalf("a release that exits was committed: %s", text(after))
 	}
 	for instance, i := range s.instances { // the push

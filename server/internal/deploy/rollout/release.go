@@ -14,6 +14,9 @@ import (
 func (d *draft) planDeploy() (unchanged string, err error) {
 	t, asked, others := &d.target, d.Deployment, d.state.Deployed()
 	if t.Release == 0 {
+		if o := asked.Offline; o != nil && d.app.Gifts[o.Giver] == giftOf(asked, 0) && (!o.Sole || t.SoleOf == o.Giver) {
+			return fmt.Sprintf("%s stays undeployed, as its binary is the one that was given last time; weft deploy brings it back", d.App), nil
+		}
 		if len(others) > 0 && !asked.Create && asked.Offline == nil {
 			return "", errors.New(nearmatch.Unknown("application", d.App, others) + "; give its name with --name, or add a new one with --create")
 		} else if asked.CanaryPercent != 0 {
@@ -63,7 +66,7 @@ func (d *draft) add(release catalog.Release) int {
 	return release.Number
 }
 
-// makeRoom forgets, if it must, applications whose every deploy has failed.
+// makeRoom forgets, if it must, applications that are undeployed or whose every deploy has failed.
 func (d *draft) makeRoom() error {
 	count := func() int {
 		return len(slices.DeleteFunc(d.state.Names(), func(name string) bool { return name == System }))
@@ -94,9 +97,9 @@ func (d *draft) planOffline() (unchanged string, err error) {
 	last, current := d.app.Gifts[offline.Giver], d.app.Release(t.Release).Release
 	// A gift that failed is tried again, until something else has been deployed.
 	retry := t.Release == 0 || last.Release == d.app.LastNumber && d.app.Release(last.Release).Failed
-	isNew := last.Digest != asked.Digest || !slices.Equal(last.Args, asked.Args) || !maps.Equal(last.Env, asked.Env)
+	isNew := last != giftOf(asked, last.Release)
 	release := catalog.Release{Binary: current.Binary, Args: asked.Args, Env: asked.Env}
-	if retry && !isNew && last.Release == d.app.LastNumber {
+	if retry && !isNew && last.Release != 0 && last.Release == d.app.LastNumber {
 		release.Binary = d.app.Release(last.Release).Binary
 	} else if last.Digest != asked.Digest || t.Release == 0 || retry && d.app.Release(last.Release).Binary.Digest == asked.Digest {
 		if d.Binary == nil {
@@ -107,11 +110,12 @@ func (d *draft) planOffline() (unchanged string, err error) {
 	if isNew || retry {
 		if !same(release, current) {
 			d.makeCurrent(d.add(release))
+			d.Retried = !isNew && current.Number != 0 && !d.NeedsStep
 		}
 		if d.app.Gifts = maps.Collect(maps.All(d.app.Gifts)); len(d.app.Gifts) >= maxGivers && last.Digest == "" {
 			return "", fmt.Errorf("an application has at most %d givers", maxGivers)
 		}
-		d.app.Gifts[offline.Giver] = Gift{asked.Digest, asked.Args, asked.Env, t.Release}
+		d.app.Gifts[offline.Giver] = giftOf(asked, t.Release)
 	} else if was := d.app.Target; slices.Equal(t.Settings, was.Settings) && t.SoleOf == was.SoleOf && t.Stopped == was.Stopped {
 		return fmt.Sprintf("%s keeps release %d, as its binary is the one that was given last time", d.App, t.Release), nil
 	}
@@ -126,8 +130,12 @@ func (d *draft) takeOver() {
 	if t.SoleOf = d.Giver; t.Retired {
 		t.Stopped, t.Retired = false, false
 	}
-	for _, name := range d.state.Deployed() {
+	for _, name := range d.state.Names() {
 		if old := d.state.Apps[name].Target; name != d.App && old.SoleOf == d.Giver {
+			if old.Release == 0 { // it has been undeployed
+				d.Next[name] = Target{}
+				return
+			}
 			t.Default = t.Default || old.Default
 			old.SoleOf, old.Default, old.Retired, old.Stopped = "", false, true, true
 			old.Settings = slices.DeleteFunc(slices.Clone(old.Settings), func(s config.Setting) bool { return isGiven(s) && s.Key == routesKey })

@@ -101,7 +101,6 @@ func TestTheStepRunsOnceForEachBinary(t *testing.T) {
 	s.expect(deploy("shop", "badstep"), "the one-time step of release 4 failed on one: no such table")
 	s.instances["one"].up, s.instances["two"].up = false, false
 	s.expect(deploy("shop", "c-step"), "no instance is up to run it")
-	s.expect(deploy("shop", "d"), "one is down", "two is down", "which instances run when they start")
 }
 
 func TestAReleaseThatMayHaveKilledItsOnlyInstanceIsNotCommitted(t *testing.T) {

@@ -12,6 +12,9 @@
 package rollout
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -64,10 +67,15 @@ type Release struct {
 
 // Gift is what a giver of offline deployments last gave.
 type Gift struct {
-	Digest  catalog.Digest    `json:"digest"`
-	Args    []string          `json:"args,omitzero"`
-	Env     map[string]string `json:"env,omitzero"`
-	Release int               `json:"release"` // that it became
+	Digest catalog.Digest `json:"digest"`
+	// Text is a checksum of the arguments and the environment, whose values must not outlive their releases.
+	Text    string `json:"text"`
+	Release int    `json:"release"` // that it became, or 0 once that has been undeployed
+}
+
+func giftOf(d catalog.Deployment, release int) Gift {
+	text := sha256.Sum256(fmt.Appendf(nil, "%q %q", d.Args, d.Env)) // fmt sorts a map
+	return Gift{Digest: d.Digest, Text: hex.EncodeToString(text[:]), Release: release}
 }
 
 // Clone returns a State whose changes leave s as it is.
@@ -165,6 +173,11 @@ func (s *State) Describe(instance string) catalog.Description {
 	return s.describe(instance, func(r *Rollout) bool { return r.Failure == "" && r.Parts[instance].Reached })
 }
 
+// DescribeStart returns what an instance should start with. A release that is on trial needs the old one beside it.
+func (s *State) DescribeStart(instance string) catalog.Description {
+	return s.describe(instance, func(*Rollout) bool { return false })
+}
+
 func (s *State) describe(instance string, ahead func(*Rollout) bool) catalog.Description {
 	targets := s.targets(ahead)
 	d := catalog.Description{Version: s.Version, Applications: []catalog.Application{}, Settings: []config.Setting{}}
@@ -209,7 +222,7 @@ func (a *App) described(t Target) catalog.Application {
 
 // Resolve returns the settings of an application on an instance that has none of its own.
 func (s *State) Resolve(name, instance string) (config.App, error) {
-	return resolve(s.describe(instance, func(*Rollout) bool { return false }), name, instance)
+	return resolve(s.DescribeStart(instance), name, instance)
 }
 
 func resolve(d catalog.Description, name, instance string) (config.App, error) {

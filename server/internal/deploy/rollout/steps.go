@@ -16,6 +16,8 @@ const (
 	checkPause = 100 * time.Millisecond
 	// joinPause is the time between two looks for an instance that is about to join.
 	joinPause = 10 * time.Millisecond
+	// absenceWait is how long a deploy that finds no instance up waits for one that is starting or joining again.
+	absenceWait = 10 * time.Second
 )
 
 // Rollout is a change on its way to the instances. Its JSON is a stored format.
@@ -32,6 +34,7 @@ type Rollout struct {
 	Next         map[string]Target `json:"next"`
 	Release      int               `json:"release,omitzero"`
 	IsNew        bool              `json:"is_new,omitzero"`    // it has made Release
+	Retried      bool              `json:"retried,omitzero"`   // Release repeats a gift that has failed
 	Fetch        bool              `json:"fetch,omitzero"`     // instances may not have Release
 	Watch        bool              `json:"watch,omitzero"`     // it has a probation
 	Instances    []string          `json:"instances,omitzero"` // app.instances, as it will be
@@ -50,7 +53,7 @@ type Rollout struct {
 	Events  []catalog.Event `json:"events,omitzero"`
 
 	checked      time.Time // when the workers were last looked at; zero after a switch
-	waitingSince time.Time // for Stepper to join
+	waitingSince time.Time // for an instance
 }
 
 // Part is how far a rollout is on one instance.
@@ -73,6 +76,7 @@ const (
 	prepared Phase = "prepared"
 	switched Phase = "switched"
 	skipped  Phase = "skipped"
+	aside    Phase = "aside" // it does not run the application
 	lost     Phase = "lost"
 )
 
@@ -128,6 +132,7 @@ type Result struct {
 	Failure  string // it answered with an error
 	Skipped  string
 	Warnings []string
+	Aside    bool
 	Running  []catalog.Running
 }
 
@@ -139,6 +144,12 @@ func (s *State) Resume(name, owner string) {
 
 func (r *Rollout) note(format string, args ...any) {
 	r.Events = append(r.Events, catalog.Event{Text: fmt.Sprintf(format, args...)})
+}
+
+func (r *Rollout) noteOnce(text string) {
+	if event := (catalog.Event{Text: text}); !slices.Contains(r.Events, event) {
+		r.Events = append(r.Events, event)
+	}
 }
 
 func (r *Rollout) warn(format string, args ...any) {
@@ -172,11 +183,11 @@ func (r *Rollout) in(phase Phase) []string {
 	return r.having(func(p Part) bool { return p.Phase == phase })
 }
 
-// admit takes in the instances that have joined since the last look.
+// admit takes in the instances that have joined since the last look. One that has joined again may have started anew.
 func (r *Rollout) admit(live []Instance) {
 	for _, instance := range live {
 		part, seen := r.Parts[instance.Name]
-		if seen && (part.Phase != lost || part.Since.Equal(instance.Since) || part.Tries >= maxTries) {
+		if seen && (part.Since.Equal(instance.Since) || part.Tries >= maxTries) {
 			continue
 		}
 		part.Phase, part.Since, part.Tries = prepared, instance.Since, part.Tries+1
@@ -238,23 +249,22 @@ func (s *State) forward(app *App, w World, timeout time.Duration) (_ Action, fou
 		}
 		return Action{Verb: Apply, Instances: waiting[:1], Timeout: timeout, Survey: r.Watch && !r.Fetch}, true
 	}
-	// A given binary is kept even if it crashes, so it needs no proof.
-	if r.Doubt && r.IsNew && r.Giver == "" && r.Switched.IsZero() && !r.Next[app.Name].Stopped {
-		s.fail(r, w.Now, fmt.Sprintf("the deploy was interrupted before any instance had shown that release %d serves", r.Release))
-	}
-	return Action{}, false
+	return s.awaitProof(app, w, timeout)
 }
 
 func (s *State) step(app *App, w World, patience time.Duration) (_ Action, found bool) {
 	r := app.Rollout
 	ready := slices.DeleteFunc(r.in(prepared), func(name string) bool { return !includes(r.Instances, name) })
-	if _, seen := r.Parts[r.Stepper]; r.Stepper != "" && !seen {
-		if r.waitingSince = cmp.Or(r.waitingSince, w.Now); w.Now.Sub(r.waitingSince) < patience {
-			return Action{Verb: Check, Pause: joinPause}, true
-		}
+	if _, seen := r.Parts[r.Stepper]; r.Stepper != "" && !seen && r.mayWait(w.Now, patience) {
+		return Action{Verb: Check, Pause: joinPause}, true
 	}
 	if !r.StepStarted && r.Parts[r.Stepper].Phase != prepared {
-		if len(ready) == 0 {
+		if r.Giver == "" { // a drop folder is read before any instance can have joined
+			patience = min(patience, absenceWait)
+		}
+		if len(ready) == 0 && r.mayWait(w.Now, patience) {
+			return r.awaitInstance(), true
+		} else if len(ready) == 0 {
 			s.fail(r, w.Now, fmt.Sprintf("release %d has a one-time step, and no instance is up to run it", r.Release))
 			return Action{}, false
 		}
@@ -269,7 +279,7 @@ func (s *State) step(app *App, w World, patience time.Duration) (_ Action, found
 	if !r.StepStarted {
 		r.note("%s: running the one-time step", r.Stepper)
 	}
-	r.StepStarted = true
+	r.StepStarted, r.waitingSince = true, time.Time{}
 	step := catalog.Step{
 		Application: app.described(Target{Release: r.Release}), Timeout: time.Duration(w.Policy.StepTimeout),
 		Settings: s.describe(r.Stepper, func(other *Rollout) bool { return other == r }).Settings,
@@ -299,9 +309,11 @@ func (s *State) Record(name string, action Action, results []Result, now time.Ti
 			s.fail(r, now, fmt.Sprintf("%s failed on %s: %s", app.subject(), result.Instance, result.Failure))
 		case result.Lost:
 			part.Phase, r.Doubt = lost, r.Doubt || action.Verb == Apply
+		case result.Aside && r.Release != 0:
+			part.Phase = aside
 		case result.Skipped != "":
 			if part.Phase = skipped; includes(r.Instances, result.Instance) && r.Giver == "" && app.startsWorkers() {
-				r.note("%s: %s", result.Instance, result.Skipped)
+				r.noteOnce(result.Instance + ": " + result.Skipped)
 			}
 		case action.Verb == Prepare:
 			part.Phase = prepared
@@ -309,7 +321,7 @@ func (s *State) Record(name string, action Action, results []Result, now time.Ti
 			part.Phase, part.Troubled = switched, troubled(result.Running)
 			if r.checked = (time.Time{}); includes(r.Instances, result.Instance) {
 				r.Switched = cmp.Or(r.Switched, now)
-				r.note("%s: %s", result.Instance, app.news())
+				r.noteOnce(result.Instance + ": " + app.news())
 			}
 			for _, warning := range result.Warnings[:min(len(result.Warnings), maxWarnings)] {
 				r.warn("%s: %.500s", result.Instance, warning)

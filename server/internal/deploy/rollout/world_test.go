@@ -35,6 +35,8 @@ type system struct {
 
 type instance struct {
 	up      bool
+	aside   bool   // it has a binary of its own
+	skips   string // why it starts no worker
 	since   time.Time
 	serving map[string]catalog.Application
 	heard   catalog.Description
@@ -56,14 +58,15 @@ func is(binary catalog.Binary, trait string) bool {
 func (s *system) join(name string) {
 	s.now = s.now.Add(time.Millisecond)
 	s.instances[name] = &instance{up: true, since: s.now}
-	s.catchUp(name)
+	s.instances[name].follow(s.state.DescribeStart(name))
 }
 
-// catchUp is what an instance does when it joins, and after a push.
-func (s *system) catchUp(name string) {
-	i := s.instances[name]
+// catchUp is what an instance does after a push.
+func (s *system) catchUp(name string) { s.instances[name].follow(s.describe(name)) }
+
+func (i *instance) follow(d catalog.Description) {
 	i.serving = map[string]catalog.Application{}
-	for _, app := range s.describe(name).Applications {
+	for _, app := range d.Applications {
 		i.serving[app.Name] = app
 	}
 }
@@ -114,7 +117,7 @@ func (s *system) begin(r catalog.Request) (id string, reception catalog.Receptio
 	binary := catalog.Binary{Digest: r.Deployment.Digest}
 	binary.HasStep = is(binary, "step") || is(binary, "badstep")
 	s.change(func(next *State) (changed bool) {
-		reception, changed, err = next.Begin(Order{Request: r, By: "tester", Now: s.now, Binary: &binary})
+		reception, changed, err = next.Begin(Order{Request: r, By: "tester", Now: s.now, Binary: &binary, Known: slices.Sorted(maps.Keys(s.instances))})
 		return changed
 	})
 	return r.ID, reception, err
@@ -154,6 +157,8 @@ func (s *system) carryOut(app string, action Action) (results []Result) {
 			s.steps[app+string(action.Step.Application.Release.Binary.Digest)]++
 		case action.Verb == Check:
 			result.Running = i.report()
+		case action.Verb == Apply && (i.aside || i.skips != ""):
+			result.Aside, result.Skipped = i.aside, i.skips
 		case action.Verb == Apply:
 			if action.Survey {
 				result.Running = i.report()
