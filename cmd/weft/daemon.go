@@ -29,6 +29,9 @@ func daemonCommand() *cobra.Command {
 			if len(args) == 0 {
 				return cmd.Help()
 			}
+			if args[0] == "list" || args[0] == "ls" {
+				return errors.New("write weft daemons to list them")
+			}
 			var actions []string
 			for _, action := range cmd.Commands() {
 				actions = append(actions, action.Name())

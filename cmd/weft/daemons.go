@@ -40,14 +40,14 @@ func daemonsCommand() *cobra.Command {
 		if *state != "" && !slices.Contains(daemonStates, *state) {
 			return fmt.Errorf("there is no state %.64q; choose from %s", *state, strings.Join(daemonStates, ", "))
 		}
-		c, err := found.dial(cmd.Context(), protocol.MayCall, client.WithLabel("weft daemons"))
+		c, err := found.dial(cmd.Context(), protocol.MayRead, client.WithLabel("weft daemons"))
 		if err != nil {
 			return err
 		}
 		defer c.Close()
 		rows := func(yield func(client.DaemonInfo, error) bool) {
 			for d, err := range c.Daemons().All(cmd.Context(), client.DaemonFilter{App: *app, Class: cmp.Or(args...)}) {
-				wanted := (*state == "" || string(d.State) == *state) && (!*failed || d.Errors > 0)
+				wanted := (*state == "" || string(d.State) == *state) && (!*failed || d.LastError != nil)
 				if (wanted || err != nil) && !yield(d, err) {
 					return
 				}

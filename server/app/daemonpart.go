@@ -23,7 +23,15 @@ type daemonPart struct {
 	running sync.WaitGroup
 }
 
-func (p *daemonPart) part() part { return part{start: p.start, enter: p.enter, drain: p.drain} }
+func (p *daemonPart) part() part {
+	return part{start: p.start, hello: nameDaemonClasses, enter: p.enter, drain: p.drain}
+}
+
+func nameDaemonClasses(hello *control.Message) {
+	for _, class := range daemonClasses.all() {
+		hello.DaemonClasses = append(hello.DaemonClasses, class.name)
+	}
+}
 
 func (p *daemonPart) start(ctx context.Context, assignment control.Assignment) error {
 	self, duty, err := ownDaemonHost(ctx)

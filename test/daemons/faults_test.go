@@ -122,19 +122,20 @@ func TestReleases(t *testing.T) {
 	d := r.start("probe")
 	d.awaitLog("accept start")
 
-	r.deploy("2", "other")
+	const warning = "daemons cannot run, since the release lacks their class: probe (1)"
+	contains(t, r.deploy("2", "other"), "warning: ", warning)
 	d.send("say=kept")
 	details := d.awaitState(protocol.DaemonStateDied)
 	contains(t, details.LastError.Reason, "the release of subject lacks the class probe", "kept")
 	r.AwaitOutput(`msg="daemons cannot run" app=subject class=probe`)
 	refused(t, d.StopAndWait(r.context()), client.ErrDaemonUnavailable, "lacks the class probe", "--force")
 
-	r.deploy("3", "bare")
+	contains(t, r.deploy("3", "bare"), warning)
 	details = d.awaitState(protocol.DaemonStateWaiting)
 	contains(t, details.LastError.Reason, "its release lacks the class", "kept")
 	equal(t, "what waits", details.Pending, 1)
 
-	r.deploy("4")
+	equal(t, "a warning", strings.Contains(r.deploy("4"), "warning"), false)
 	d.awaitLog("accept start before-restart restart kept")
 
 	r.Run("deploy", "--canary", "50", systemtest.BuildPlain(t, subject), "5")
@@ -143,6 +144,10 @@ func TestReleases(t *testing.T) {
 	}
 	r.Run("promote", "subject")
 	equal(t, "the release", d.awaitLog("accept start before-restart restart kept before-restart restart").Release, 5)
+
+	contains(t, r.Run("config", "set", "--app", "subject", "app.daemons.typo.class", "prob"), "app.daemons.typo cannot start", "did you mean probe")
+	r.attach("prob/typo").awaitState(protocol.DaemonStateDied)
+	contains(t, r.Run("daemons", "--failed"), "typo", "lacks the class prob")
 }
 
 func TestTheDatabaseIsAway(t *testing.T) {

@@ -76,9 +76,9 @@ func (r *rig) in(t *testing.T) *rig {
 	return &rig{System: r.System, t: t, admin: r.admin, daemons: r.daemons}
 }
 
-func (r *rig) deploy(args ...string) {
+func (r *rig) deploy(args ...string) (output string) {
 	r.t.Helper()
-	r.Run(append([]string{"deploy", systemtest.BuildPlain(r.t, subject)}, args...)...)
+	return r.Run(append([]string{"deploy", systemtest.BuildPlain(r.t, subject)}, args...)...)
 }
 
 func (r *rig) context() context.Context {

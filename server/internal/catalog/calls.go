@@ -60,6 +60,8 @@ type Outcome struct {
 	Skipped string `json:"skipped,omitzero"`
 	// Warnings are about settings that are in force but may be mistaken.
 	Warnings []string `json:"warnings,omitzero"`
+	// DaemonClasses are those of the application's workers. It is nil if none of them serves.
+	DaemonClasses []string `json:"daemon_classes,omitzero"`
 }
 
 // Running is one release of one application on one instance.

@@ -32,6 +32,9 @@ func (s *Server) Daemons(grant *credentials.Grant) *client.Daemons {
 	return client.NewDaemons(s.daemons.Local(daemonCaller(grant)))
 }
 
+// DaemonClasses returns how many daemons each class of an application has.
+func (s *Server) DaemonClasses(app string) map[string]int { return s.daemons.Classes(app) }
+
 func daemonCaller(grant *credentials.Grant) daemon.Caller {
 	_, app, _ := credentials.ParseWorkerName(grant.Name)
 	return daemon.Caller{Token: grant.Identity(), App: app, Scopes: grant.Scopes}

@@ -117,6 +117,8 @@ type Message struct {
 
 	SessionCookie string `json:"session_cookie,omitzero"` // the same
 
+	DaemonClasses []string `json:"daemon_classes,omitzero"` // in a Hello
+
 	Serial   int      `json:"serial,omitzero"`
 	Question string   `json:"question,omitzero"`
 	Answers  []string `json:"answers,omitzero"`

@@ -23,6 +23,8 @@ type application struct {
 	functions []string               // of its newest workers, also while none runs
 	queues    []schedule.Declaration // likewise
 	recycler  recycler
+
+	daemonClasses []string // as functions
 }
 
 func (a *application) settings() *config.App { return &a.target.stable.settings }
@@ -81,17 +83,22 @@ func (c *controller) directoryEntries() (entries []directory.Application) {
 	return entries
 }
 
+// unmatchedSettings describes the settings of an application that name something which its code lacks.
+func (c *controller) unmatchedSettings(app string) []string {
+	return append(c.unmatchedQueues(app), c.unmatchedDaemons(app)...)
+}
+
 // announce tells the operator when an application first serves.
 func (c *controller) announce(p *child) {
 	a := p.unit.app
 	if !p.unit.canary {
-		a.functions, a.queues = p.hello.Functions, p.hello.Queues
+		a.functions, a.queues, a.daemonClasses = p.hello.Functions, p.hello.Queues, p.hello.DaemonClasses
 	}
 	if a.announced {
 		return
 	}
 	a.announced = true
-	for _, problem := range c.unmatchedQueues(a.name) {
+	for _, problem := range c.unmatchedSettings(a.name) {
 		c.log.Warn(problem, "app", a.name)
 	}
 	if len(a.settings().Routes) == 0 {

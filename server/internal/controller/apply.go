@@ -55,7 +55,7 @@ func (c *controller) adopt(p plan, app string) (wait func(context.Context, time.
 		}
 		err := c.expect(ctx, expected)
 		if err == nil {
-			c.reading(func() { outcome.Warnings = c.unmatchedQueues(app) })
+			c.reading(func() { outcome.Warnings, outcome.DaemonClasses = c.unmatchedSettings(app), c.daemonClasses(app) })
 		}
 		return outcome, err
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 )
@@ -12,7 +13,7 @@ import (
 func (c *controller) daemonDuty(p *child) control.Answerer {
 	return control.JSON(func(struct{}) (duty control.DaemonDuty, err error) {
 		c.locked(func() {
-			p.hasDaemonClasses, duty.Canary = true, p.unit.canary
+			duty.Canary = p.unit.canary
 			daemons := p.unit.recipe.settings.Daemons
 			duty.Autostarts = make([]protocol.DaemonAutostart, len(daemons))
 			for i, name := range slices.Sorted(maps.Keys(daemons)) {
@@ -25,12 +26,28 @@ func (c *controller) daemonDuty(p *child) control.Answerer {
 	})
 }
 
-// checkDaemonClasses is for a worker without any class, which central services never hear of.
-func (c *controller) checkDaemonClasses(p *child) {
-	if daemons := p.unit.recipe.settings.Daemons; len(daemons) > 0 && !p.hasDaemonClasses {
-		c.log.Error("app.daemons cannot start, since the release registers no daemon class",
-			"process", p.unit.name, "daemons", slices.Sorted(maps.Keys(daemons)))
+// daemonClasses returns those of an application's workers, and nil only if they are not known.
+func (c *controller) daemonClasses(app string) []string {
+	a := c.application(app)
+	if a == nil || !a.announced || a.target.stopped || !c.live() {
+		return nil
 	}
+	return append([]string{}, a.daemonClasses...)
+}
+
+// unmatchedDaemons describes the entries of app.daemons whose class the code lacks.
+func (c *controller) unmatchedDaemons(app string) (problems []string) {
+	classes := c.daemonClasses(app)
+	if classes == nil {
+		return nil
+	}
+	daemons := c.application(app).settings().Daemons
+	for _, name := range slices.Sorted(maps.Keys(daemons)) {
+		if class := daemons[name].Class; !slices.Contains(classes, class) {
+			problems = append(problems, "app.daemons."+name+" cannot start: "+nearmatch.Unknown("daemon class", class, classes))
+		}
+	}
+	return problems
 }
 
 // daemonFarewell answers control.AskFarewell.

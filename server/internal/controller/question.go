@@ -19,8 +19,6 @@ type conversation struct {
 	answers     []string // from its Hello
 	hasServices bool
 	preparing   bool
-
-	hasDaemonClasses bool // the same
 }
 
 // answerer returns what answers a worker's question, or nil. It runs without the mutex, and

@@ -89,7 +89,6 @@ func (c *controller) running(p *child) {
 	}
 	if u.role == RoleWorker {
 		p.send(control.Message{Kind: control.Serving})
-		c.checkDaemonClasses(p)
 	}
 	c.log.Info("running", "process", u.name, "pid", p.process.Pid)
 	if u.next == p {

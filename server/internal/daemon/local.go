@@ -12,6 +12,16 @@ import (
 // Local returns the way to daemons for a caller in this process.
 func (s *Service) Local(caller Caller) client.DaemonTransport { return &local{s, caller} }
 
+// Classes returns how many daemons each class of an application has, or nil if they are not loaded.
+func (s *Service) Classes(app string) map[string]int {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.dispatcher == nil {
+		return nil
+	}
+	return s.dispatcher.Classes(app)
+}
+
 type local struct {
 	service *Service
 	caller  Caller
@@ -48,6 +58,7 @@ func (l *local) submit(r *dispatch.Request) *protocol.DaemonError {
 		return errStandingStill(err)
 	}
 	s.awaitRoom()
+	s.dispatcher.Now = now()
 	return s.request(r)
 }
 

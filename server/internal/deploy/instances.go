@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -92,7 +94,7 @@ func (r *runner) carryOut(ctx context.Context, action rollout.Action) []rollout.
 			change := catalog.Change{Description: r.view.Load().Describe(to.name), App: r.app, Timeout: action.Timeout}
 			outcome, err = ask[catalog.Outcome](ctx, to, catalog.Apply, change, action.Timeout+lateness)
 			result.Aside = outcome.Aside
-			result.Skipped, result.Warnings = outcome.Skipped, outcome.Warnings
+			result.Skipped, result.Warnings = outcome.Skipped, append(r.strandedDaemons(outcome.DaemonClasses), outcome.Warnings...)
 		}
 		r.classify(err, &result)
 		return result
@@ -107,6 +109,25 @@ func (r *runner) carryOut(ctx context.Context, action rollout.Action) []rollout.
 		return slices.DeleteFunc(results, func(result rollout.Result) bool { return result.Lost || result.Failure != "" })
 	}
 	return results
+}
+
+// strandedDaemons warns of the application's daemons whose class its workers lack.
+func (r *runner) strandedDaemons(has []string) (warnings []string) {
+	if has == nil {
+		return nil
+	}
+	var lacking []string
+	counts := r.central.DaemonClasses(r.app)
+	for _, class := range slices.Sorted(maps.Keys(counts)) {
+		if !slices.Contains(has, class) {
+			lacking = append(lacking, fmt.Sprintf("%s (%d)", class, counts[class]))
+		}
+	}
+	if len(lacking) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("daemons cannot run, since the release lacks their class: %.300s; "+
+		"they keep state and mailbox until a release has it, or weft daemon stop --force deletes them", strings.Join(lacking, ", "))}
 }
 
 func (s *Service) classify(err error, result *rollout.Result) {

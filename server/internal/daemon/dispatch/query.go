@@ -49,6 +49,17 @@ func (x *Dispatcher) query(r *Request) (outcome protocol.DaemonOutcome) {
 	return outcome
 }
 
+// Classes returns how many daemons each class of an application has, if it has any.
+func (x *Dispatcher) Classes(app string) map[string]int {
+	counts := map[string]int{}
+	for _, c := range x.classes {
+		if c.app == app && c.daemons > 0 {
+			counts[c.name] = c.daemons
+		}
+	}
+	return counts
+}
+
 func pageRows(r *Request) int {
 	return min(cmp.Or(r.Limit, protocol.MaxPageRows), protocol.MaxPageRows)
 }
