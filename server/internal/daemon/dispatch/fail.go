@@ -110,7 +110,9 @@ func (x *Dispatcher) fail(d *daemon, kind protocol.DaemonEventKind, failure prot
 		x.reject(d, protocol.DaemonErrorf(protocol.DaemonRejected, "the class %s rejected the start: %s", d.Class, failure.Reason))
 		return
 	case kind == protocol.DaemonEventError:
-		d.NotBefore = x.Now.Add(ErrorDelay)
+		if d.NotBefore = x.Now.Add(ErrorDelay); failure.Code == protocol.DaemonFailureWorkerDied {
+			d.crashes[lifecycle] = MaxAttempts - 1 // the next runs alone, and so costs one worker at most
+		}
 	case d.subject == timer:
 		x.failTimer(d, &failure, attempts)
 	default:

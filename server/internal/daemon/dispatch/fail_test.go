@@ -63,3 +63,23 @@ func TestALongEventDoesNotHideTheCauseOfCrashes(t *testing.T) {
 	}
 	s.expect("the parked", fmt.Sprint(s.parked(long), s.parked(culprit)), "[] [poison]")
 }
+
+func TestAnErrorEventThatCrashesCostsOneWorkerForEachDelay(t *testing.T) {
+	s, _, c, culprit := one(t, Limits{})
+	bystander := c.start()
+	crashesIn := func(period time.Duration) (crashes int) {
+		for end := s.x.Now.Add(period); s.x.Now < end; {
+			c.send(bystander) // keeps the worker busy
+			s.pass(time.Second)
+			if s.run(0); len(s.workers) == 0 {
+				crashes++
+				s.addWorker()
+			}
+		}
+		return crashes
+	}
+	c.send(culprit, "name=deadly")
+	c.send(culprit, "do=fail")
+	s.expect("the crashes that find the cause", crashesIn(ErrorDelay), MaxAttempts)
+	s.expect("the crashes after the delay", crashesIn(ErrorDelay), 1)
+}

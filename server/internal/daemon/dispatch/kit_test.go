@@ -240,6 +240,8 @@ func (w *simWorker) handle(o *object, e *protocol.DaemonEvent, r protocol.Daemon
 	name, do := m.Get("name"), m.Get("do")
 	if e.Kind == protocol.DaemonEventError && bytes.Contains(o.names, []byte("touchy")) {
 		do = "fail"
+	} else if e.Kind == protocol.DaemonEventError && bytes.Contains(o.names, []byte("deadly")) {
+		do = "crash"
 	}
 	w.runs[name]++
 	switch do {
