@@ -149,6 +149,15 @@ func TestAResizeThatHangsIsUndone(t *testing.T) {
 	s.get("/reports/").expect("200 one slot 1")
 }
 
+func TestAWorkerThatCannotAttachFailsToStart(t *testing.T) {
+	s := up(t, "[http]\nloops = 4\n[deploy]\nprobation = '0s'")
+	worker := s.Running("worker")
+	s.refuses("cannot attach to the ICM: out of file descriptors", "deploy", systemtest.Build(t, subject), s.gates, "cramped")
+	if s.Running("worker") != worker {
+		t.Error("the old worker was replaced")
+	}
+}
+
 func TestMisspeltNamesArePointedOut(t *testing.T) {
 	s := up(t, "[app.queues.flakey]\nparallel = 1\n[deploy]\nprobation = '0s'")
 	s.AwaitOutput(`app.queues.flakey has no effect`)

@@ -34,6 +34,8 @@ const (
 	Start Kind = "start"
 	// Attach brings the link between Peer and the receiver for one Loop.
 	Attach Kind = "attach"
+	// Attached follows the Attach messages for a starting worker that Confirms, which sends it back.
+	Attached Kind = "attached"
 	// Detach says that Peer has exited.
 	Detach Kind = "detach"
 	// Drain asks the receiver to finish what it has and exit.
@@ -116,6 +118,8 @@ type Message struct {
 	Queues []schedule.Declaration `json:"queues,omitzero"` // in a Hello, and so in an Offer
 
 	SessionCookie string `json:"session_cookie,omitzero"` // the same
+	// Confirms, in a Hello, says that the worker knows Attached.
+	Confirms bool `json:"confirms,omitzero"`
 
 	DaemonClasses []string `json:"daemon_classes,omitzero"` // in a Hello
 

@@ -32,6 +32,10 @@ func (c *controller) handle(p *child, message control.Message) {
 		switch {
 		case message.Kind == control.Hello && p.hello == nil:
 			c.greet(p, message)
+		case message.Kind == control.Attached && p.greeted && p.wanted():
+			if icm := c.child(message.Peer); icm != nil && icm.unit.role == RoleICM {
+				c.offer(icm, p)
+			}
 		case message.Kind == control.Leaving && (p.state == StateRunning || p.state == StateStarting):
 			p.fault = cmp.Or(message.Reason, "shut down by itself or on a signal")
 			c.drain(p)
@@ -159,7 +163,16 @@ func (c *controller) link(icm, worker *child) {
 		icm.send(control.Message{Kind: control.Attach, Peer: worker.id, Loop: loop, Files: files[shm.ICMSide]})
 		worker.send(control.Message{Kind: control.Attach, Peer: icm.id, Loop: loop, Files: files[shm.WorkerSide]})
 	}
-	offer := *worker.hello
+	// A worker that cannot attach must fail its start, before it has taken another's place.
+	if worker.state == StateStarting && worker.hello.Confirms {
+		worker.send(control.Message{Kind: control.Attached, Peer: icm.id})
+	} else {
+		c.offer(icm, worker)
+	}
+}
+
+func (c *controller) offer(icm, worker *child) {
+	app, offer := &worker.unit.recipe.settings, *worker.hello
 	offer.Kind, offer.Peer, offer.App, offer.Slots, offer.Files = control.Offer, worker.id, app.Name, app.Slots, nil
 	icm.send(offer)
 }

@@ -155,7 +155,7 @@ func (w *worker) join(hello control.Message) error {
 	if err != nil {
 		return err
 	}
-	w.channel, hello.Answers = l.channel, answeredQuestions()
+	w.channel, hello.Answers, hello.Confirms = l.channel, answeredQuestions(), true
 	l.worker.Store(w)
 	if err := w.channel.Send(hello); err != nil {
 		return err
@@ -174,6 +174,8 @@ func (w *worker) obey(message control.Message) {
 		if err := w.attach(message.Peer, message.Files); err != nil {
 			Die(fmt.Errorf("cannot attach to the ICM: %w", err))
 		}
+	case control.Attached:
+		_ = w.channel.Send(message) // receive notices a controller that is gone
 	case control.Detach:
 		w.detach(message.Peer)
 	case control.Serving:

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/weft/weft/server/app"
@@ -42,6 +43,11 @@ func connect(context.Context) (int32, error) {
 	}
 	if isOpen("silent-ledger") {
 		select {}
+	}
+	if name == "cramped" { // leaves descriptors for one link at most
+		open, _ := os.ReadDir("/proc/self/fd")
+		limit := uint64(len(open) + 4)
+		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: limit})
 	}
 	number := made.Add(1)
 	fmt.Printf("created %d.\n", number)
