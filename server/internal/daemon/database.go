@@ -15,6 +15,8 @@ import (
 
 const (
 	partBytes = 1 << 20
+	// partsPerBatch is how many IDs in the log each batch has. With a single key, a row changes fewer pages.
+	partsPerBatch = 1 << 16
 	// rowsPerStatement spares PostgreSQL round trips.
 	rowsPerStatement = 32
 	// rowsPerRead keeps each statement of a recovery short.
@@ -40,7 +42,7 @@ func (d *database) write(ctx context.Context, b *ledger.Batch) error {
 		exec := func(query string, args ...any) { _, err = tx.Exec(query, args...) } // after a failure, all fail
 		part := 0
 		for data := range slices.Chunk(b.Records, partBytes) {
-			exec(`INSERT INTO daemon_log (batch, part, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, b.Number, part, s2.Encode(d.packed[:], data))
+			exec(`INSERT INTO daemon_log (id, data) VALUES ($1, $2) ON CONFLICT DO NOTHING`, b.Number*partsPerBatch+uint64(part), s2.Encode(d.packed[:], data))
 			part++
 		}
 		var names, rows []any
@@ -58,7 +60,7 @@ func (d *database) write(ctx context.Context, b *ledger.Batch) error {
 			exec(`INSERT INTO daemon_images (name, part, batch, data) VALUES `+store.Placeholders(len(group)/columns, columns), group...)
 		}
 		if b.DropBelow != 0 {
-			exec(`DELETE FROM daemon_log WHERE batch < $1`, b.DropBelow)
+			exec(`DELETE FROM daemon_log WHERE id < $1`, b.DropBelow*partsPerBatch)
 		}
 		return err
 	})
@@ -74,7 +76,8 @@ func (d *database) load(ctx context.Context) (l *ledger.Ledger, err error) {
 		`SELECT name, part, batch, data FROM daemon_images WHERE (name, part) > ($1, $2) ORDER BY name, part LIMIT $3`)
 	if err == nil {
 		err = readJoined(ctx, d.store, int64(0), recovery.Batch,
-			`SELECT batch, part, batch, data FROM daemon_log WHERE (batch, part) > ($1, $2) ORDER BY batch, part LIMIT $3`)
+			fmt.Sprintf(`SELECT id / %[1]d, id %% %[1]d, id / %[1]d, data FROM daemon_log
+				WHERE id > CAST($1 AS BIGINT) * %[1]d + $2 ORDER BY id LIMIT $3`, partsPerBatch))
 	}
 	if err == nil {
 		l, err = recovery.Finish()

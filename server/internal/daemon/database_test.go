@@ -69,7 +69,7 @@ func TestADamagedRowIsReported(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, at store.Location) {
 		ctx, db := t.Context(), storetest.Open(t, at)
 		testenv.Check(t, db.Change(ctx, func(tx *store.Tx) error {
-			_, err := tx.Exec(`INSERT INTO daemon_log (batch, part, data) VALUES (1, 0, $1)`, []byte("scribble"))
+			_, err := tx.Exec(`INSERT INTO daemon_log (id, data) VALUES ($1, $2)`, partsPerBatch, []byte("scribble"))
 			return err
 		}))
 		if _, err := withToken(db, 1).load(ctx); err == nil || !strings.Contains(err.Error(), "restore a backup") {

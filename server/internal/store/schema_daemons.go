@@ -4,10 +4,8 @@ package store
 // Package daemon/ledger defines their data, which is cut into parts so that no row is large, and compressed.
 const daemonTables = `
 CREATE TABLE daemon_log (
-	batch BIGINT NOT NULL,
-	part  BIGINT NOT NULL,
-	data  BYTEA NOT NULL,
-	PRIMARY KEY (batch, part)
+	id   BIGINT NOT NULL PRIMARY KEY,
+	data BYTEA NOT NULL
 );
 CREATE TABLE daemon_images (
 	name  TEXT NOT NULL,

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
@@ -45,6 +46,8 @@ func sqliteHandle(path, options string) *sql.DB {
 }
 
 func newSQLite(path, readerOptions string) *Store {
+	// As in SQLite's own builds, a commit does not wait for the file's times. Where this fails, fsync stays.
+	_, _ = sqlite.Fdatasync(true)
 	return newStore(sqliteEngine{sqliteHandle(path, sqliteWriter)}, sqliteHandle(path, readerOptions), path)
 }
 
@@ -130,8 +133,11 @@ func (sqliteEngine) explain(err error) error {
 	return err
 }
 
-// adapt has nothing to do: SQLite takes any name for a type, and never converts a blob.
-func (sqliteEngine) adapt(migration string) string { return migration }
+// adapt makes a key of one number the row's own ID, which spares each change the page of an index.
+// Otherwise SQLite takes any name for a type, and never converts a blob.
+func (sqliteEngine) adapt(migration string) string {
+	return strings.ReplaceAll(migration, "BIGINT NOT NULL PRIMARY KEY", "INTEGER NOT NULL PRIMARY KEY")
+}
 
 // erase overwrites freed pages, which is too slow for releases, and empties the log.
 func (sqliteEngine) erase(w *writer, change func() error) error {
