@@ -159,6 +159,9 @@ func (l *ServiceLink) Read() (protocol.Frame, error) {
 	return frame, err
 }
 
+// HasFrame reports whether Read would return without waiting.
+func (l *ServiceLink) HasFrame() bool { return l.reader.HasFrame() }
+
 // Send queues a frame. It does not wait, and is safe for concurrent use.
 func (l *ServiceLink) Send(frame interface{ Append([]byte) []byte }) { l.pipe.Send(frame) }
 

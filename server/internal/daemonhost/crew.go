@@ -10,7 +10,7 @@ import (
 const mostIdle = 16
 
 // crew is the goroutines that serve seats. One serves many in a row, on a warm stack. While
-// seats wait, another is always on its way, so that no daemon waits for another's event.
+// seats wait, another is on its way, so that no daemon waits for another's event beyond a sprint.
 // The host's mutex guards it.
 type crew struct {
 	due    []*seat
@@ -26,6 +26,10 @@ func (h *Host) enqueue(s *seat) {
 
 func (h *Host) summon() {
 	c := &h.crew
+	if h.sprint.runner != nil {
+		h.limitSprint()
+		return
+	}
 	if c.coming || len(c.due) == 0 {
 		return
 	}
@@ -50,11 +54,11 @@ func (h *Host) serveSeats() {
 	for {
 		for c.coming = false; len(c.due) > 0; s = nil {
 			s, c.due[0], c.due = c.due[0], nil, c.due[1:]
-			h.summon()
 			// The label finds a blocked event's stack, and tells daemons apart in the program's own profiles.
 			pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels(stackLabel, s.id)))
 			s.work()
 		}
+		h.sprint.finish()
 		if c.due = nil; c.idle == mostIdle || h.farewell != 0 {
 			return
 		}

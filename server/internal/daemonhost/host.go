@@ -42,6 +42,7 @@ type Options struct {
 // Link is a connection to central services. A *client.ServiceLink is one.
 type Link interface {
 	Read() (protocol.Frame, error)
+	HasFrame() bool
 	Send(frame interface{ Append([]byte) []byte })
 	Err() error
 }
@@ -57,6 +58,7 @@ type Host struct {
 	mutex    sync.Mutex
 	changed  sync.Cond // for Leave
 	crew     crew
+	sprint   sprint
 	watchdog watchdog
 	values   context.Context // of the last event
 	link     Link            // nil while disconnected
@@ -82,19 +84,24 @@ func New(options Options) *Host {
 func (h *Host) Serve(link Link) error {
 	h.connect(link)
 	defer h.disconnect()
+	var jobs []*job // that came together
 	for {
 		frame, err := link.Read()
 		if err != nil {
 			return err
 		}
-		switch frame.Type {
-		case protocol.TypeDaemonEvent:
-			j := &job{link: link, arrived: time.Now()}
+		if frame.Type == protocol.TypeDaemonEvent {
+			j := &job{link: link}
 			if err := j.Decode(frame.Payload); err != nil {
 				return err
 			}
-			h.take(j)
-		case protocol.TypeDaemonSync:
+			if jobs = append(jobs, j); link.HasFrame() {
+				continue
+			}
+		}
+		h.takeAll(jobs)
+		clear(jobs)
+		if jobs = jobs[:0]; frame.Type == protocol.TypeDaemonSync {
 			h.locked(func() { h.synced = true })
 		}
 	}
@@ -120,7 +127,7 @@ func (h *Host) connect(link Link) {
 func (h *Host) describe() {
 	self := h.options.Self
 	self.Leaving = h.farewell
-	h.link.Send(&self)
+	h.sprint.send(h.link, &self)
 }
 
 // disconnect keeps the objects: those that are idle can be resumed.
@@ -146,9 +153,17 @@ func (h *Host) sweep() {
 	})
 }
 
-func (h *Host) take(j *job) {
+func (h *Host) takeAll(jobs []*job) {
+	now := time.Now()
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
+	for _, j := range jobs {
+		j.arrived = now
+		h.take(j)
+	}
+}
+
+func (h *Host) take(j *job) {
 	s := h.seats[j.ID]
 	switch {
 	case j.Open != nil:

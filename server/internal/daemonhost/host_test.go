@@ -1,6 +1,7 @@
 package daemonhost
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,10 +35,21 @@ func (l *link) Read() (protocol.Frame, error) {
 }
 
 func (l *link) Send(frame interface{ Append([]byte) []byte }) {
-	if result, ok := frame.(*protocol.DaemonResult); ok {
-		l.results <- *result
+	reader := protocol.NewReader(bytes.NewReader(frame.Append(nil)))
+	reader.AllowDaemonFrames()
+	for frame, err := reader.Read(); err == nil; frame, err = reader.Read() {
+		if frame.Type == protocol.TypeDaemonResult {
+			var result protocol.DaemonResult
+			if err := result.Decode(frame.Payload); err != nil {
+				l.t.Error(err)
+			}
+			l.results <- result
+		}
 	}
 }
+
+// HasFrame makes the events up to the next empty frame arrive together.
+func (*link) HasFrame() bool { return true }
 
 func (l *link) Err() error {
 	select {

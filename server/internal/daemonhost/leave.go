@@ -48,7 +48,7 @@ func (h *Host) Leave(ctx context.Context, farewell protocol.DaemonEventKind) {
 			return
 		}
 		opened, h.synced = h.opened, false
-		link.Send(framepipe.Raw(protocol.AppendDaemonSignal(nil, protocol.TypeDaemonSync)))
+		h.sprint.send(link, framepipe.Raw(protocol.AppendDaemonSignal(nil, protocol.TypeDaemonSync)))
 		await(func() bool { return h.synced || h.link != link })
 	}
 }

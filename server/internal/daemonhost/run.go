@@ -16,13 +16,14 @@ import (
 const longestOverrun = 10 * time.Second
 
 // run runs one event and reports on it. It releases the host's mutex meanwhile.
-func (s *seat) run(event *protocol.DaemonEvent) {
+func (s *seat) run(event *protocol.DaemonEvent, now time.Time) {
 	h, l := s.host, s.life
 	t := &Turn{Event: event, life: l, result: protocol.DaemonResult{
 		ID: s.id, Token: s.token, Verdict: protocol.DaemonDone, Kind: event.Kind, Number: event.Number}}
 	t.Context, t.cancel = context.WithCancelCause(h.contextOf(t.From()))
 	s.turn = t
-	h.watch(s, l.limit())
+	h.watch(s, now.Add(l.limit()))
+	h.beginEvent(s)
 	h.mutex.Unlock()
 
 	var failure *protocol.DaemonFailure
@@ -32,7 +33,9 @@ func (s *seat) run(event *protocol.DaemonEvent) {
 			failure = panicked(recover())
 		}
 		t.ended.Store(true)
+		took := time.Since(now)
 		h.mutex.Lock()
+		h.endEvent(s, took)
 		s.conclude(t, failure)
 	}()
 	if l.object == nil {
@@ -91,7 +94,7 @@ func (s *seat) conclude(t *Turn, failure *protocol.DaemonFailure) {
 	case failure != nil:
 		s.fail(t, failure)
 	default:
-		s.link.Send(&t.result)
+		s.host.sprint.hold(s.link, &t.result)
 		if !t.result.EndsRun() {
 			t.life.advance(&t.result)
 			return
@@ -111,7 +114,7 @@ func (s *seat) fail(t *Turn, failure *protocol.DaemonFailure) {
 	if failure.Stack != "" {
 		log.Printf("weft: the %v event of the daemon %s (%s) failed: %q\n%s", t.Event.Kind, s.id, t.life.Class, failure.Reason, failure.Stack)
 	}
-	s.link.Send(&protocol.DaemonResult{ID: s.id, Token: s.token, Verdict: protocol.DaemonFaulted,
+	s.host.sprint.send(s.link, &protocol.DaemonResult{ID: s.id, Token: s.token, Verdict: protocol.DaemonFaulted,
 		Kind: t.Event.Kind, Number: t.Event.Number, Failure: failure})
 }
 
@@ -127,7 +130,7 @@ func (s *seat) expire(t *Turn) {
 		t.expired = true
 		t.cancel(errors.New(reason))
 		s.fail(t, newFailure(protocol.DaemonFailureCancelled, reason, stack))
-		h.watch(s, min(limit, longestOverrun))
+		h.watch(s, time.Now().Add(min(limit, longestOverrun)))
 	})
 }
 

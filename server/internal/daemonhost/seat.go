@@ -31,6 +31,7 @@ type seat struct {
 	working bool
 	turn    *Turn // that is running
 	ignores bool  // events, until one is First
+	quick   bool  // its last event was
 
 	link  Link
 	token uint64 // of the run, or 0 if none is open
@@ -83,18 +84,18 @@ func (s *seat) handle(j *job) {
 	if j.Open != nil && s.open(j) {
 		return
 	}
-	switch {
+	switch now := time.Now(); {
 	case j.Token != s.token:
 	case j.Kind == protocol.DaemonEventClose:
 		s.close()
 	case s.host.farewell != 0, s.ignores && !j.First:
 	case j.link.Err() != nil: // the lock may be lost, and the link is about to end
-	case !j.First && time.Since(j.arrived) > longestQueued:
+	case !j.First && now.Sub(j.arrived) > longestQueued:
 		s.ignores = true
 		s.report(protocol.DaemonReturned, &j.DaemonEvent)
 	default:
 		s.ignores = false
-		s.run(&j.DaemonEvent)
+		s.run(&j.DaemonEvent, now)
 	}
 }
 
@@ -110,7 +111,7 @@ func (s *seat) open(j *job) (resumed bool) {
 }
 
 func (s *seat) report(verdict protocol.DaemonVerdict, on *protocol.DaemonEvent) {
-	s.link.Send(&protocol.DaemonResult{ID: s.id, Token: s.token, Verdict: verdict, Kind: on.Kind, Number: on.Number})
+	s.host.sprint.hold(s.link, &protocol.DaemonResult{ID: s.id, Token: s.token, Verdict: verdict, Kind: on.Kind, Number: on.Number})
 }
 
 // close drops the object and what was sent ahead for it.
@@ -124,7 +125,7 @@ func (s *seat) close() {
 
 func (s *seat) bidFarewell() {
 	if s.life != nil && s.life.begun && s.link.Err() == nil {
-		s.run(&protocol.DaemonEvent{Kind: s.host.farewell})
+		s.run(&protocol.DaemonEvent{Kind: s.host.farewell}, time.Now())
 	}
 	s.close()
 }

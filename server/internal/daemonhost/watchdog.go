@@ -10,8 +10,7 @@ type watchdog struct {
 	due       time.Time // of timer; zero if it is not set
 }
 
-func (h *Host) watch(s *seat, limit time.Duration) {
-	deadline := time.Now().Add(limit)
+func (h *Host) watch(s *seat, deadline time.Time) {
 	h.watchdog.deadlines[s] = deadline
 	h.arm(deadline)
 }
