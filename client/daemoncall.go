@@ -32,6 +32,8 @@ type daemonCall struct {
 	outcome   chan protocol.DaemonOutcome
 }
 
+var spareDaemonCalls = sync.Pool{New: func() any { return &daemonCall{outcome: make(chan protocol.DaemonOutcome, 1)} }}
+
 func (call *daemonCall) sent() bool { return call.sentUnder != protocol.LeaseID{} }
 
 // Daemons returns the manager of daemons.
@@ -53,14 +55,19 @@ func (t clientTransport) Do(ctx context.Context, request protocol.DaemonRequest)
 }
 
 func (d *daemonCaller) do(ctx context.Context, request protocol.DaemonRequest) protocol.DaemonOutcome {
-	select {
-	case d.room <- struct{}{}:
-		defer func() { <-d.room }()
-	case <-ctx.Done():
+	if !d.awaitRoom(ctx) {
 		return protocol.DaemonInterruption(ctx, false)
 	}
-	call := &daemonCall{request: request, outcome: make(chan protocol.DaemonOutcome, 1)}
-	d.begin(call)
+	call := spareDaemonCalls.Get().(*daemonCall)
+	defer func() {
+		*call = daemonCall{outcome: call.outcome}
+		spareDaemonCalls.Put(call)
+		<-d.room
+	}()
+	call.request = request
+	if d.begin(call); ctx.Done() == nil {
+		return <-call.outcome
+	}
 	select {
 	case outcome := <-call.outcome:
 		return outcome
@@ -70,6 +77,20 @@ func (d *daemonCaller) do(ctx context.Context, request protocol.DaemonRequest) p
 	defer d.mutex.Unlock()
 	d.finish(call, protocol.DaemonInterruption(ctx, call.sent()))
 	return <-call.outcome
+}
+
+func (d *daemonCaller) awaitRoom(ctx context.Context) bool {
+	select {
+	case d.room <- struct{}{}: // far cheaper than a select of two
+		return true
+	default:
+	}
+	select {
+	case d.room <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func (d *daemonCaller) begin(call *daemonCall) {

@@ -206,7 +206,8 @@ func (r *DaemonReply) Decode(payload []byte) error {
 
 // DaemonMessageID returns the ID of a daemon's message or timer.
 func DaemonMessageID(daemon string, number uint64) string {
-	return daemon + "-" + strconv.FormatUint(number, 10)
+	var digits [20]byte
+	return daemon + "-" + string(strconv.AppendUint(digits[:0], number, 10))
 }
 
 // DaemonTime is microseconds since 1970, or 0 for no time.

@@ -3,7 +3,17 @@ package pcp
 import "encoding/base64"
 
 // Marshal returns the message's text.
-func (m Message) Marshal() ([]byte, error) { return m.Append(nil) }
+func (m Message) Marshal() ([]byte, error) {
+	size := len(actionLine+binaryLine+"\n") + len(m.Body) // enough, unless there are escapes or Base64
+	for _, f := range m.Fields {
+		size += len(f.Name) + len(":\n") + len(f.Value)
+	}
+	text, err := m.Append(make([]byte, 0, size))
+	if err != nil {
+		return nil, err
+	}
+	return text, nil
+}
 
 // Append appends the message's text to dst. With an error, it returns dst as it was.
 func (m Message) Append(dst []byte) ([]byte, error) {

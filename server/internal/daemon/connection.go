@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/framepipe"
+	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/daemon/dispatch"
 	"github.com/weft/weft/server/internal/daemon/ledger"
@@ -36,6 +37,9 @@ type connection struct {
 	pipe    *framepipe.Pipe
 	sealed  []byte // belongs to Run
 
+	// followsFrame says that a frame came with the one before, and needs no new look at the clock. It belongs to the reader.
+	followsFrame bool
+
 	// The service's mutex guards these.
 	held   []byte
 	syncs  int  // to be answered
@@ -45,6 +49,9 @@ type connection struct {
 
 // ServeConnection serves a connection that has sent its opening, until it ends. stream is socket, or TLS over it.
 func (s *Service) ServeConnection(socket, stream net.Conn, peer Peer) error {
+	if stream == socket {
+		stream = rawsocket.Wrap(socket, nil)
+	}
 	c := &connection{Peer: peer, service: s, socket: socket, pipe: framepipe.New()}
 	if err := c.enter(); err != nil {
 		return err
@@ -72,7 +79,7 @@ func (s *Service) ServeConnection(socket, stream net.Conn, peer Peer) error {
 		if err != nil {
 			return protocol.Errorf(protocol.CodeInvalid, "%v", err)
 		}
-		if !reader.HasFrame() { // those that came together share a batch
+		if c.followsFrame = reader.HasFrame(); !c.followsFrame { // those that came together share a batch
 			s.signal()
 		}
 	}
@@ -164,6 +171,9 @@ func (c *connection) decide(use func(*dispatch.Dispatcher) error) error {
 	defer s.mutex.Unlock()
 	if s.awaitRoom(); c.closed {
 		return nil
+	}
+	if !c.followsFrame {
+		s.dispatcher.Now = now()
 	}
 	return use(s.dispatcher)
 }

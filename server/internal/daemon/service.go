@@ -263,7 +263,6 @@ func (s *Service) awaitRoom() {
 		s.signal()
 		s.changed.Wait()
 	}
-	s.dispatcher.Now = now()
 }
 
 // request returns a refusal that need not wait for a batch, or nil. It needs the mutex.

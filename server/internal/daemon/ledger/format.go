@@ -3,7 +3,6 @@ package ledger
 import (
 	"encoding/binary"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 
@@ -185,14 +184,22 @@ func (s *Sender) sealed() { s.changed, s.changedSlots = false, s.changedSlots[:0
 func (s *Sender) code(c *wire.Codec, whole bool) {
 	numbers := s.changedSlots
 	if whole {
-		numbers = slices.Collect(maps.Keys(s.slots))
+		numbers = nil
+		for number, slot := range s.slots {
+			if slot != nil {
+				numbers = append(numbers, uint32(number))
+			}
+		}
 	}
 	slices.Sort(numbers)
 	numbers = slices.Compact(numbers)
 	wire.Number(c, &s.Expires)
 	wire.Each(c, &numbers, protocol.MaxDaemonRequests, func(number *uint32, c *wire.Codec) {
-		wire.Number(c, number)
-		slot := s.slots[*number]
+		if wire.Number(c, number); *number >= protocol.MaxDaemonRequests {
+			c.Fail(errors.New("a record has a slot that is out of range"))
+			return
+		}
+		slot := s.slot(*number)
 		if wire.Present(c, &slot) {
 			slot.code(c)
 		}

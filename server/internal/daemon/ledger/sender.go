@@ -42,7 +42,7 @@ type Sender struct {
 	Expires protocol.DaemonTime // or 0 if it ends with its lease
 
 	entry
-	slots        map[uint32]*Slot
+	slots        []*Slot // by number; nil if empty
 	changedSlots []uint32
 }
 
@@ -58,7 +58,7 @@ func (l *Ledger) AddSender(id SenderID, expires protocol.DaemonTime) *Sender {
 }
 
 func (l *Ledger) indexSender(id SenderID) *Sender {
-	l.senders[id] = &Sender{ID: id, entry: entry{key: senderPrefix + hex.EncodeToString(id[:])}, slots: map[uint32]*Slot{}}
+	l.senders[id] = &Sender{ID: id, entry: entry{key: senderPrefix + hex.EncodeToString(id[:])}}
 	return l.senders[id]
 }
 
@@ -72,22 +72,35 @@ func (l *Ledger) RemoveSender(s *Sender) {
 // Slot returns what a ticket's slot holds, which may be another request or nil.
 func (l *Ledger) Slot(t Ticket) *Slot {
 	if s := l.senders[t.Sender]; s != nil {
-		return s.slots[t.Slot]
+		return s.slot(t.Slot)
 	}
 	return nil
 }
 
-// SetSlot replaces what a sender's slot holds. nil empties it.
+// SetSlot copies slot over what a sender's slot holds. nil empties it.
 func (l *Ledger) SetSlot(s *Sender, number uint32, slot *Slot) {
-	l.note(s, &s.entry, s.size+slot.size()-s.slots[number].size())
+	l.note(s, &s.entry, s.size+slot.size()-s.slot(number).size())
 	s.changedSlots = append(s.changedSlots, number)
 	s.put(number, slot)
 }
 
+func (s *Sender) slot(number uint32) *Slot {
+	if int(number) >= len(s.slots) {
+		return nil
+	}
+	return s.slots[number]
+}
+
 func (s *Sender) put(number uint32, slot *Slot) {
-	if slot == nil {
-		delete(s.slots, number)
-	} else {
-		s.slots[number] = slot
+	for int(number) >= len(s.slots) {
+		s.slots = append(s.slots, nil)
+	}
+	switch {
+	case slot == nil:
+		s.slots[number] = nil
+	case s.slots[number] == nil:
+		s.slots[number] = new(*slot)
+	default:
+		*s.slots[number] = *slot
 	}
 }
