@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/deploy/deployclient"
 	"github.com/weft/weft/server/internal/executable"
+	"github.com/weft/weft/server/internal/priority"
 )
 
 type (
@@ -37,6 +38,9 @@ const (
 	Undeploy  = catalog.Undeploy
 	Configure = catalog.Configure
 )
+
+// YieldCPU lets the requests on this host go before the hashing and compressing of this process.
+func YieldCPU() { priority.Background() }
 
 // OpenBinary opens an application's program, or says why the file is none.
 func OpenBinary(path string) (*Binary, error) { return executable.Open(path) }

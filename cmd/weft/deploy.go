@@ -9,14 +9,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server"
 )
-
-// deployNiceness gives hashing and compressing a tenth of a core that requests want too.
-const deployNiceness = 10
 
 type deployFlags struct {
 	*centralFlags
@@ -67,7 +63,7 @@ func (f *deployFlags) run(cmd *cobra.Command, args []string) error {
 	if err := cmp.Or(f.takeArgs(cmd, args[1:]), f.takeVariables(), f.takeCanary(cmd), f.takeRoutes(), f.takeSettings()); err != nil {
 		return err
 	}
-	yieldCPU()
+	server.YieldCPU()
 	binary, err := server.OpenBinary(args[0])
 	if err != nil {
 		return err
@@ -154,17 +150,4 @@ func (f *deployFlags) takeSettings() error {
 		f.rollout.Set = append(f.rollout.Set, setting)
 	}
 	return nil
-}
-
-// yieldCPU lets the requests on this host go first. On Linux each thread has a priority, which new ones inherit.
-func yieldCPU() {
-	threads, _ := os.ReadDir("/proc/self/task") // without it, the deploy runs at full priority
-	for _, thread := range threads {
-		if id, err := strconv.Atoi(thread.Name()); err == nil {
-			// The system call returns 20 minus the niceness.
-			if priority, err := unix.Getpriority(unix.PRIO_PROCESS, id); err == nil && 20-priority < deployNiceness {
-				_ = unix.Setpriority(unix.PRIO_PROCESS, id, deployNiceness) // the thread may have ended
-			}
-		}
-	}
 }

@@ -7,17 +7,11 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"strconv"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/executable"
 )
-
-// backgroundNice leaves a fetch a tenth of a busy core: requests hardly notice, and a deploy still ends.
-const backgroundNice = 10
 
 // Order asks for binaries to be on a shelf.
 type Order struct {
@@ -79,12 +73,4 @@ func (o Order) copySeed(binary catalog.Binary, path string) error {
 	}
 	defer file.Close()
 	return o.Shelf.put(binary, file)
-}
-
-// Yield lowers the CPU priority of this process, which must lead its session, as a controller's children do.
-func Yield() {
-	// A priority is a thread's, and a group covers them all. Failure costs only some latency.
-	_ = unix.Setpriority(unix.PRIO_PGRP, 0, backgroundNice)
-	// Where Linux shares the CPU out by sessions, only the session's priority counts.
-	_ = os.WriteFile("/proc/self/autogroup", []byte(strconv.Itoa(backgroundNice)), 0)
 }

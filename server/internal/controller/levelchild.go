@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/offline"
+	"github.com/weft/weft/server/internal/priority"
 	"github.com/weft/weft/server/internal/statedir"
 )
 
@@ -72,7 +73,7 @@ func serveLevel[Order, Outcome any](name string, run func(Order, func() (client.
 		return fmt.Errorf("cannot read the order: %w", err)
 	}
 	if input.Background {
-		bootstrap.Yield()
+		priority.Background()
 	}
 	var connection *client.Client
 	dial := sync.OnceValues(func() (_ client.Callable, err error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/weft/weft/server/internal/catalog"
+	"github.com/weft/weft/server/internal/priority"
 )
 
 func (s *Service) beginUpload(ctx context.Context, upload catalog.Upload) (string, error) {
@@ -17,6 +18,7 @@ func (s *Service) beginUpload(ctx context.Context, upload catalog.Upload) (strin
 }
 
 func (s *Service) writeChunk(ctx context.Context, input []byte) ([]byte, error) {
+	defer priority.GiveWay()()
 	id, index, frame, err := catalog.ParseChunk(input)
 	if err == nil {
 		err = s.shelf.Write(ctx, id, index, frame, func(app string) error { return mayDeploy(ctx, app) })
@@ -29,6 +31,7 @@ func (s *Service) writeChunk(ctx context.Context, input []byte) ([]byte, error) 
 
 func (s *Service) endUpload(ctx context.Context, id string) (catalog.Binary, error) {
 	defer s.tidySoon()
+	defer priority.GiveWay()()
 	return s.shelf.End(ctx, id, func(app string) error { return mayDeploy(ctx, app) })
 }
 
@@ -44,5 +47,6 @@ func (s *Service) readChunk(ctx context.Context, input []byte) ([]byte, error) {
 	if err := json.Unmarshal(input, &address); err != nil {
 		return nil, err
 	}
+	defer priority.GiveWay()()
 	return s.shelf.Chunk(ctx, address)
 }

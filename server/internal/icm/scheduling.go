@@ -4,7 +4,7 @@ import (
 	"os"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"github.com/weft/weft/server/internal/priority"
 )
 
 // prepareThreads names the process and puts it under SCHED_BATCH; later threads
@@ -14,13 +14,8 @@ import (
 // reply, and the switches cost more than the requests. Both are refinements,
 // so a sandbox may refuse them.
 func prepareThreads() {
-	threads, _ := os.ReadDir("/proc/self/task")
-	for _, thread := range threads {
-		_ = os.WriteFile("/proc/self/task/"+thread.Name()+"/comm", []byte("weft-icm"), 0)
-		id, _ := strconv.Atoi(thread.Name())
-		// A policy that the operator chose stays.
-		if attributes, err := unix.SchedGetAttr(id, 0); err == nil && attributes.Policy == unix.SCHED_NORMAL {
-			_ = unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: attributes.Nice}, 0)
-		}
+	for _, thread := range priority.Threads() {
+		_ = os.WriteFile("/proc/self/task/"+strconv.Itoa(thread)+"/comm", []byte("weft-icm"), 0)
 	}
+	priority.Batch()
 }
