@@ -47,6 +47,7 @@ func TestCommands(t *testing.T) {
 	r.weft("daemon send echo/one a=1 a=2", 1, `"a"`)
 	r.weft("daemon send echo/two a=1", 1, "two")
 	r.weft("daemon shwo", 1, "show")
+	r.weft("daemon list", 1, "weft daemons")
 
 	r.weft("daemon send echo/one --reply fail=\x1b[31mjam\u202e", 1, "jam")
 	r.weft("daemon send echo/one --reply fail=again", 1, "again")
