@@ -36,6 +36,8 @@ func dial(ctx context.Context) (*client.Client, error) {
 		client.WithTokenSource(worker.Tokens), client.WithLabel(credential.Label), client.WithDialer(statedir.DialAddress))
 }
 
+func isWorker() bool { return worker.Supervised() }
+
 func proxyTLVs(ctx context.Context) string { return worker.ProxyTLVs(ctx) }
 
 func workerScope(ctx context.Context) *requestscope.Scope { return worker.Scope(ctx) }

@@ -22,6 +22,8 @@ func assignedDataSource(string) (source control.DataSource, supervised bool, err
 	return source, false, nil
 }
 
+func isWorker() bool { return false }
+
 func proxyTLVs(context.Context) string { return "" }
 
 func workerScope(context.Context) *requestscope.Scope { return nil }

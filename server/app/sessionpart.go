@@ -11,7 +11,6 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/sessionhost"
-	"github.com/weft/weft/server/internal/worker"
 )
 
 // sessionProcess is the sessions of the process in one life of the application. It connects when one is first used.
@@ -50,7 +49,7 @@ func currentSessions(memory int) *sessionProcess {
 }
 
 func newSessionProcess(memory int) *sessionProcess {
-	p := &sessionProcess{app: filepath.Base(os.Args[0]), alone: !worker.Supervised() && os.Getenv(envCentral) == ""}
+	p := &sessionProcess{app: filepath.Base(os.Args[0]), alone: !isWorker() && os.Getenv(envCentral) == ""}
 	if l := current.Load(); l != nil && l.assignment.App != "" {
 		p.app = l.assignment.App
 	}
