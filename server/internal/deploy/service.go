@@ -37,6 +37,7 @@ type Service struct {
 	shelf   *binaries.Shelf
 	known   knownInstances
 	untidy  chan struct{}
+	moved   *time.Timer // runs returnMemory after the last chunk
 
 	life    context.Context
 	stop    context.CancelFunc
@@ -69,6 +70,8 @@ func Open(services *central.Server, options Options) (*Service, error) {
 		s.stop()
 		return nil, err
 	}
+	s.moved = time.AfterFunc(transferPause, s.returnMemory)
+	s.moved.Stop()
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.show(state)

@@ -18,7 +18,7 @@ func (s *Service) beginUpload(ctx context.Context, upload catalog.Upload) (strin
 }
 
 func (s *Service) writeChunk(ctx context.Context, input []byte) ([]byte, error) {
-	defer priority.GiveWay()()
+	defer s.transfer()()
 	id, index, frame, err := catalog.ParseChunk(input)
 	if err == nil {
 		err = s.shelf.Write(ctx, id, index, frame, func(app string) error { return mayDeploy(ctx, app) })
@@ -31,7 +31,7 @@ func (s *Service) writeChunk(ctx context.Context, input []byte) ([]byte, error) 
 
 func (s *Service) endUpload(ctx context.Context, id string) (catalog.Binary, error) {
 	defer s.tidySoon()
-	defer priority.GiveWay()()
+	defer s.transfer()()
 	return s.shelf.End(ctx, id, func(app string) error { return mayDeploy(ctx, app) })
 }
 
@@ -47,6 +47,16 @@ func (s *Service) readChunk(ctx context.Context, input []byte) ([]byte, error) {
 	if err := json.Unmarshal(input, &address); err != nil {
 		return nil, err
 	}
-	defer priority.GiveWay()()
+	defer s.transfer()()
 	return s.shelf.Chunk(ctx, address)
+}
+
+// transfer marks a call that moves or checks a binary, until it calls the result.
+func (s *Service) transfer() (done func()) {
+	s.moved.Stop()
+	resume := priority.GiveWay()
+	return func() {
+		resume()
+		s.moved.Reset(transferPause)
+	}
 }

@@ -42,6 +42,16 @@ func (s *Store) Change(ctx context.Context, work func(*Tx) error) error {
 	return s.unlessSilent(ctx, func() error { return s.transact(ctx, work) })
 }
 
+// Shrink gives back the memory that large changes have left in caches.
+func (s *Store) Shrink(ctx context.Context) {
+	_ = s.unlessSilent(ctx, func() error { // a database that is busy or away is left as it is
+		if s.writer != nil {
+			s.engine.shrink(s.writer)
+		}
+		return nil
+	})
+}
+
 // erase is Change for work that deletes secrets.
 func (s *Store) erase(ctx context.Context, work func(*Tx) error) error {
 	return s.unlessSilent(ctx, func() error {

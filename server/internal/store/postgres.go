@@ -212,4 +212,6 @@ func (*postgresEngine) adapt(migration string) string {
 
 func (*postgresEngine) erase(_ *writer, change func() error) error { return change() }
 
+func (*postgresEngine) shrink(*writer) {}
+
 func (e *postgresEngine) close() error { return e.writers.Close() }

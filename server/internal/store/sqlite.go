@@ -139,6 +139,10 @@ func (sqliteEngine) adapt(migration string) string {
 	return strings.ReplaceAll(migration, "BIGINT NOT NULL PRIMARY KEY", "INTEGER NOT NULL PRIMARY KEY")
 }
 
+func (sqliteEngine) shrink(w *writer) {
+	_, _ = w.conn.ExecContext(context.Background(), `PRAGMA shrink_memory`) // the next change reports a broken connection
+}
+
 // erase overwrites freed pages, which is too slow for releases, and empties the log.
 func (sqliteEngine) erase(w *writer, change func() error) error {
 	ctx := context.Background()

@@ -53,6 +53,8 @@ type engine interface {
 	adapt(migration string) string
 	// erase runs a change so that what it deletes cannot be found on the disk, if the database can.
 	erase(writer *writer, change func() error) error
+	// shrink frees the cache of the connection that writes, if that is in this process.
+	shrink(writer *writer)
 	// tend does what no change asks for.
 	tend(s *Store)
 	close() error

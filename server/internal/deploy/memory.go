@@ -1,0 +1,28 @@
+package deploy
+
+import (
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// transferPause is how long after the last chunk a transfer counts as over.
+	transferPause = 300 * time.Millisecond
+	// smallHeap is collected in a moment. Beside a larger one, a transfer's buffers do not matter.
+	smallHeap = 128 << 20
+)
+
+// returnMemory gives back what moving a binary took. Idle central services would otherwise keep it.
+func (s *Service) returnMemory() {
+	if s.life.Err() != nil {
+		return
+	}
+	s.db.Shrink(s.life)
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	if metrics.Read(live); live[0].Value.Uint64() < smallHeap {
+		runtime.GC() // a pool lets go only at the second collection
+		debug.FreeOSMemory()
+	}
+}
