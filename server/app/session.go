@@ -125,9 +125,19 @@ func (v SessionValue[T]) encode(value *T, omitZero bool) (string, error) {
 	return string(encoded), nil
 }
 
+// BeginSession begins a session if there is none, and otherwise changes nothing. Call it before the reply
+// begins, for a page that will send several requests together, each of which could begin one.
+func BeginSession(ctx context.Context) error {
+	request, err := visitOf(ctx)
+	if err != nil {
+		return err
+	}
+	return request.visit.Ensure(ctx)
+}
+
 // Login gives the session a new ID, so that one which was known before is worth nothing, and notes its user.
 // Values and locks stay, unless another user was logged in. The lifetime starts again. Call it at
-// every change of privilege, before the reply begins. It begins a session if there is none, and user may be empty.
+// every change of privilege, before the reply begins. It begins a session if there is none. An empty user is a user too.
 func Login(ctx context.Context, user string) error {
 	request, err := visitOf(ctx)
 	if err != nil {
@@ -137,6 +147,7 @@ func Login(ctx context.Context, user string) error {
 }
 
 // Logout ends the session and its locks. When it returns, no worker has the session.
+// It fails with ErrSessionEnded if another request's login has just given the session a new ID.
 func Logout(ctx context.Context) error {
 	request, err := visitOf(ctx)
 	if err != nil {
@@ -155,7 +166,7 @@ func SessionUser(ctx context.Context) (string, error) {
 }
 
 // SessionLock takes a shared or exclusive lock that lasts until SessionUnlock or the end of the session,
-// and returns its fencing token. It begins a session if there is none. If the session has the lock already,
+// and returns its fencing token. With the lock it begins a session, if there is none. If the session has the lock already,
 // it returns the same token. It does not wait: the error is then a *client.Error that is client.ErrConflict,
 // whose Holder has the other's label. An empty label stands for the session's user.
 func SessionLock(ctx context.Context, lock client.Request, label string) (token uint64, err error) {

@@ -165,5 +165,5 @@ func cameOverTLS(r *http.Request) bool {
 	says := func(field, what string) bool {
 		return strings.Contains(strings.ToLower(strings.Join(r.Header[field], ",")), what)
 	}
-	return r.TLS != nil || says("X-Forwarded-Proto", "https") || says("Forwarded", "proto=https")
+	return r.TLS != nil || says("X-Forwarded-Proto", "https") || says("Forwarded", "proto=https") || says("Forwarded", `proto="https"`)
 }

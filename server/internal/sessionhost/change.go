@@ -17,10 +17,17 @@ type change struct {
 	base  *protocol.Session // &none if the ID opens nothing
 	// interrupted says that the request was meant for a session that it no longer has.
 	interrupted bool
+	// successor is that session, if it lives on under a newer ID.
+	successor *protocol.Session
 }
 
 // change runs work in a turn, and notes a failure of the store for the reply.
-func (v *Visit) change(ctx context.Context, work func(*change) error) (err error) {
+func (v *Visit) change(ctx context.Context, work func(*change) error) error {
+	return v.changeAny(ctx, false, work)
+}
+
+// changeAny is change that can also be given a session which has expired.
+func (v *Visit) changeAny(ctx context.Context, evenExpired bool, work func(*change) error) (err error) {
 	defer func() {
 		v.mutex.Lock()
 		defer v.mutex.Unlock()
@@ -38,11 +45,13 @@ func (v *Visit) change(ctx context.Context, work func(*change) error) (err error
 		if c.turn, err = v.site.Host.take(ctx, c.id.key, toChange); err != nil {
 			return err
 		}
-		if at := now(); v.site.admits(c.turn.session, &c.id, at) {
-			c.base, c.interrupted = c.turn.session, false
+		if s, at := c.turn.session, now(); v.site.admits(s, &c.id, at) || evenExpired && hasID(s, &c.id) {
+			c.base, c.interrupted = s, false
 			v.setAdmitted()
 		} else {
-			c.interrupted = c.interrupted || justRenewed(c.turn.session, &c.id, at)
+			if c.interrupted = c.interrupted || justRenewed(s, &c.id, at); c.interrupted && !hasID(s, &c.id) {
+				c.successor = s
+			}
 			c.turn.end()
 		}
 	}
@@ -104,10 +113,20 @@ func (c *change) write(next *protocol.Session) error {
 
 // touch stores the use, if that is due.
 func (c *change) touch() error {
-	if site, at := c.visit.site, now(); c.base != &none && c.turn.entry != nil && site.due(c.base, at) {
+	if site, at := c.visit.site, now(); c.base != &none && site.due(c.base, at) {
 		return c.write(site.used(c.base, at))
 	}
 	return nil
+}
+
+// ensure begins a session if there is none, and otherwise counts as a use.
+func (c *change) ensure() error {
+	if err := c.checkContinuity(); err != nil {
+		return err
+	} else if c.base == &none {
+		return c.store("")
+	}
+	return c.touch()
 }
 
 // store begins a session if there is none.
@@ -151,7 +170,9 @@ func (c *change) issue(next *protocol.Session) (err error) {
 
 func (c *change) logout() error {
 	v := c.visit
-	if c.base != &none {
+	if c.successor != nil {
+		return ErrEnded
+	} else if c.base != &none {
 		if err := c.turn.write(nil); err != nil {
 			return err
 		}
@@ -161,4 +182,13 @@ func (c *change) logout() error {
 	v.outcome.SetCookie, v.outcome.ID = v.outcome.SetCookie || v.id.key != 0, ""
 	c.base, v.id, v.admitted, v.seen = &none, id{}, false, v.seen[:0]
 	return nil
+}
+
+// retract ends a session that has just begun, and leaves the cookie as it was to be before.
+func (c *change) retract(before Outcome) {
+	if v := c.visit; c.logout() == nil { // or else it expires
+		v.mutex.Lock()
+		defer v.mutex.Unlock()
+		v.outcome = before
+	}
 }

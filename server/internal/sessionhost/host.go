@@ -221,14 +221,18 @@ func (h *Host) age(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
+			h.countTick()
 		case <-ctx.Done():
 			return
 		}
-		h.mutex.Lock()
-		h.ticks++
-		h.evict(func(e *entry) bool { return h.ticks-e.used > idleTicks })
-		h.mutex.Unlock()
 	}
+}
+
+func (h *Host) countTick() {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.ticks++
+	h.evict(func(e *entry) bool { return h.ticks-e.used > idleTicks })
 }
 
 // settle releases an entry that is not in use, and is wanted or has no session.

@@ -52,6 +52,19 @@ type worker struct {
 	Site
 	client *client.Client
 	latest atomic.Pointer[net.Conn]
+	// passes, if it is set before the first visit, decides whether a request is sent.
+	passes func(*protocol.SessionRequest) bool
+}
+
+type filteredLink struct {
+	Link
+	worker *worker
+}
+
+func (l filteredLink) Send(frame interface{ Append([]byte) []byte }) {
+	if l.worker.passes == nil || l.worker.passes(frame.(*protocol.SessionRequest)) {
+		l.Link.Send(frame)
+	}
 }
 
 // worker has the token of one of an application. It asks for the sessions of "shop" whichever that is.
@@ -73,7 +86,7 @@ func (s *system) workerWith(token string) *worker {
 	s.t.Cleanup(func() { w.client.Close() })
 	w.Policy = Policy{Idle: time.Hour, Lifetime: time.Hour, MaxBytes: 1000}
 	w.Host = New(20*entryWeight, func() {
-		go w.client.HostSessions(context.Background(), "shop", func(link *client.ServiceLink) error { return w.Host.Serve(link) }, w.Host.Failed)
+		go w.client.HostSessions(context.Background(), "shop", func(link *client.ServiceLink) error { return w.Host.Serve(filteredLink{link, w}) }, w.Host.Failed)
 	})
 	return w
 }
@@ -164,7 +177,10 @@ func TestParallelRequests(t *testing.T) {
 	a.expect(t, renewed, "3")
 	is(t, slow.Set(ctx, "other", "1"), ErrEnded)
 	is(t, a.visit(cookie).Set(ctx, "other", "1"), ErrEnded)
-	must(t, a.visit(cookie).Logout(ctx))
+	is(t, a.visit(cookie).Logout(ctx), ErrEnded)
+	is(t, a.visit(cookie).Login(ctx, "alice"), ErrEnded)
+	is(t, a.visit(cookie).Ensure(ctx), ErrEnded)
+	is(t, slow.Unlock(ctx, client.Exclusive("orders", "1")), ErrEnded)
 	is(t, login.Login(ctx, "alice"), ErrReplyBegun)
 	must(t, login.Set(ctx, "n", "5")) // as a stream would
 
@@ -218,7 +234,7 @@ func TestSessionsAreBounded(t *testing.T) {
 
 func TestLocksLastAsLongAsTheirSession(t *testing.T) {
 	pgtest.Both(t, func(t *testing.T, url string) {
-		s, ctx, order := start(t, central.Options{Database: url}), t.Context(), client.Exclusive("orders", "42")
+		s, ctx := start(t, central.Options{Database: url}), t.Context()
 		a, b := s.worker("shop"), s.worker("shop")
 		lock := func(w *worker, cookie string) (string, uint64, error) {
 			v := w.visit(cookie)
@@ -235,7 +251,8 @@ func TestLocksLastAsLongAsTheirSession(t *testing.T) {
 		if _, again, err := lock(b, alice); again != token || err != nil {
 			t.Errorf("the token was %d, and is %d, %v", token, again, err)
 		}
-		bob, _, err := lock(b, "")
+		bob := b.begin(t, "1")
+		_, _, err = lock(b, bob)
 		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Holder == nil || refusal.Holder.Label != "editor" {
 			t.Fatalf("a second editor got %v", err)
 		}

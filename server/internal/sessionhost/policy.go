@@ -27,7 +27,12 @@ func (p *Policy) expiry(s *protocol.Session) int64 {
 
 // admits reports whether an ID opens a session, which may be nil.
 func (p *Policy) admits(s *protocol.Session, i *id, now int64) bool {
-	return s != nil && subtle.ConstantTimeCompare(s.Digest[:], i.digest[:]) == 1 && now < min(s.Expires, p.expiry(s))
+	return hasID(s, i) && now < min(s.Expires, p.expiry(s))
+}
+
+// hasID is admits without regard to expiry.
+func hasID(s *protocol.Session, i *id) bool {
+	return s != nil && subtle.ConstantTimeCompare(s.Digest[:], i.digest[:]) == 1
 }
 
 // justRenewed reports whether a login has replaced an ID only moments ago.

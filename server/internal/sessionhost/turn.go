@@ -245,7 +245,9 @@ func stampOf(session *protocol.Session) uint64 {
 }
 
 // lock takes or releases a session's lock, either of which can be repeated. A refusal by the lock table comes as it is.
+// Others may change the session between two attempts, so nothing that was read before may be written after.
 func (t *turn) lock(request protocol.SessionRequest) (uint64, error) {
+	digest := t.session.Digest
 	for attempt := 1; ; attempt++ {
 		token, err := t.request(&request)
 		if _, refused := errors.AsType[*protocol.Error](err); refused || err == nil {
@@ -255,6 +257,8 @@ func (t *turn) lock(request protocol.SessionRequest) (uint64, error) {
 		}
 		if err := t.retake(); err != nil {
 			return 0, err
+		} else if t.session == nil || t.session.Digest != digest {
+			return 0, ErrEnded
 		}
 	}
 }

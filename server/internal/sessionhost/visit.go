@@ -219,6 +219,9 @@ func (v *Visit) Login(ctx context.Context, user string) error {
 		if err := v.checkNotBegun(); err != nil {
 			return err
 		}
+		if c.successor != nil && c.successor.User == user { // the same login twice, and an empty session must not replace the first
+			return ErrEnded
+		}
 		if c.base.User != "" && c.base.User != user {
 			if err := c.logout(); err != nil {
 				return err
@@ -230,21 +233,22 @@ func (v *Visit) Login(ctx context.Context, user string) error {
 	})
 }
 
-// Logout ends the session, if there is one.
-func (v *Visit) Logout(ctx context.Context) error { return v.change(ctx, (*change).logout) }
+// Ensure begins a session if there is none.
+func (v *Visit) Ensure(ctx context.Context) error { return v.change(ctx, (*change).ensure) }
 
-// Lock tries to take a lock for the session's lifetime, and begins a session if there is none.
+// Logout ends the session, if there is one. That it has expired here is not enough: another handler or release may allow it longer.
+func (v *Visit) Logout(ctx context.Context) error { return v.changeAny(ctx, true, (*change).logout) }
+
+// Lock tries to take a lock for the session's lifetime. If there is no session, one begins with the lock.
 func (v *Visit) Lock(ctx context.Context, lock protocol.Lock, label string) (token uint64, err error) {
 	if err := errors.Join(checkLock(lock), protocol.CheckLabels(label)); err != nil {
 		return 0, err
 	}
 	err = v.change(ctx, func(c *change) (err error) {
-		if err = c.checkContinuity(); err == nil && c.base == &none {
-			err = c.store("")
-		} else if err == nil {
-			err = c.touch()
-		}
-		if err != nil {
+		v.mutex.Lock()
+		fresh, before := c.base == &none, v.outcome
+		v.mutex.Unlock()
+		if err := c.ensure(); err != nil {
 			return err
 		}
 		if label == "" {
@@ -253,6 +257,9 @@ func (v *Visit) Lock(ctx context.Context, lock protocol.Lock, label string) (tok
 			}
 		}
 		token, err = c.turn.lock(protocol.SessionRequest{Op: protocol.SessionLock, Lock: lock, Label: label})
+		if fresh && errors.Is(err, protocol.CodeConflict) {
+			c.retract(before)
+		}
 		return err
 	})
 	return token, err
@@ -264,10 +271,13 @@ func (v *Visit) Unlock(ctx context.Context, lock protocol.Lock) error {
 		return err
 	}
 	return v.change(ctx, func(c *change) (err error) {
-		if c.base != &none {
+		if c.successor != nil {
+			return ErrEnded
+		}
+		if err = c.touch(); err == nil && c.base != &none {
 			_, err = c.turn.lock(protocol.SessionRequest{Op: protocol.SessionUnlock, Lock: lock})
 		}
-		return errors.Join(err, c.touch())
+		return err
 	})
 }
 

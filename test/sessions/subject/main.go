@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+
+	"github.com/coder/websocket"
 
 	"github.com/weft/weft/server/app"
 )
@@ -50,9 +53,32 @@ func main() {
 		fmt.Fprint(w, note.Set(r.Context(), text))
 		return nil
 	})
+	handle("/socket", func(w http.ResponseWriter, r *http.Request) error {
+		if err := app.BeginSession(r.Context()); err != nil {
+			return err
+		}
+		conn, err := websocket.Accept(w, r, nil)
+		if err == nil {
+			appendNotes(r.Context(), conn)
+		}
+		return nil // Accept has answered
+	})
 	handle("/login", func(_ http.ResponseWriter, r *http.Request) error { return app.Login(r.Context(), r.FormValue("user")) })
 	handle("/logout", func(_ http.ResponseWriter, r *http.Request) error { return app.Logout(r.Context()) })
 	if err := app.ListenAndServe("127.0.0.1:0", app.Sessions(mux, options)); !errors.Is(err, http.ErrServerClosed) {
 		log.Fatal(err)
+	}
+}
+
+// appendNotes adds each message to the note, and answers with the outcome.
+func appendNotes(ctx context.Context, conn *websocket.Conn) {
+	defer conn.CloseNow() //nolint:errcheck // the peer has left
+	for {
+		_, text, err := conn.Read(ctx)
+		if err != nil {
+			return
+		}
+		err = note.Update(ctx, func(stored *string) error { *stored += string(text); return nil })
+		_ = conn.Write(ctx, websocket.MessageText, fmt.Append(nil, err)) // the next Read fails too
 	}
 }

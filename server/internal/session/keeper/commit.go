@@ -122,6 +122,8 @@ func (k *Keeper) readForGrants() {
 func (k *Keeper) seatHolder(c *claim, session *protocol.Session) {
 	if c.state, c.exists = stateHeld, session != nil; c.exists {
 		c.expires = session.Expires
+	} else {
+		k.locks.UnlockAll(c.seat.Name) // a crash, or a write in doubt, can come between a session's end and that of its locks
 	}
 	switch e := c.ending; {
 	case e == nil:
@@ -129,9 +131,6 @@ func (k *Keeper) seatHolder(c *claim, session *protocol.Session) {
 	case c.exists && (e.ExpiredBy == 0 || c.expires <= e.ExpiredBy):
 		k.write(c, 0, nil)
 	default:
-		if !c.exists {
-			k.locks.UnlockAll(e.Name) // a crash can come between a session's end and that of its locks
-		}
 		e.Done(false, nil)
 		k.release(c)
 	}

@@ -136,7 +136,9 @@ func (w *world) receive(x *worker, reply *protocol.SessionReply) {
 		x.pending[reply.Key] = protocol.SessionRequest{Op: protocol.SessionRelease}
 	case reply.Err != nil:
 	case request.Op == protocol.SessionTake:
-		x.held[reply.Key] = reply.Session
+		if x.held[reply.Key] = reply.Session; reply.Session == nil && w.owners[keeper.Name{App: x.peer.App, Key: reply.Key}] {
+			w.t.Fatalf("a worker learns that %v has ended, while it has locks", reply.Key)
+		}
 	case request.Op == protocol.SessionWrite:
 		x.held[reply.Key] = request.Session
 	}
@@ -290,5 +292,27 @@ func TestNoWorkerServesAStaleSession(t *testing.T) {
 		})
 		w.settle()
 		w.check(t)
+	})
+}
+
+func TestLogoutInDoubtEndsLocks(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{Store: memstore.New(), t: t, holds: map[keeper.Name]protocol.LeaseID{}, owners: map[keeper.Name]bool{}}
+		w.keeper = keeper.New(w, w, limit)
+		x, key := w.connect("app", protocol.LeaseID{1}), w.key()
+		do := func(op protocol.SessionOp, session *protocol.Session, fault string) {
+			w.fault = fault
+			w.send(x, protocol.SessionRequest{Op: op, Key: key, Session: session})
+			_ = w.keeper.Commit()
+		}
+		do(protocol.SessionTake, nil, "")
+		do(protocol.SessionWrite, &protocol.Session{Expires: 1}, "")
+		do(protocol.SessionLock, nil, "")
+		do(protocol.SessionWrite, nil, rapid.SampledFrom([]string{"doubts", "loses"}).Draw(t, "fault"))
+		do(protocol.SessionRelease, nil, "")
+		do(protocol.SessionTake, nil, "")
+		if lives := x.held[key] != nil; lives != (len(w.owners) == 1) {
+			t.Fatalf("the session lives: %t; the owners of locks are %v", lives, w.owners)
+		}
 	})
 }
