@@ -10,15 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weft/weft/internal/framepipe"
 	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/daemon/dispatch"
 	"github.com/weft/weft/server/internal/daemon/ledger"
 )
-
-// maxUnread is how much output a client may leave unread before it is dropped.
-const maxUnread = 256 << 20
 
 // Peer is who is behind a connection.
 type Peer struct {
@@ -34,7 +30,7 @@ type connection struct {
 	Peer
 	service *Service
 	socket  net.Conn
-	pipe    *framepipe.Pipe
+	output  *output
 	sealed  []byte // belongs to Run
 
 	// followsFrame says that a frame came with the one before, and needs no new look at the clock. It belongs to the reader.
@@ -49,10 +45,11 @@ type connection struct {
 
 // ServeConnection serves a connection that has sent its opening, until it ends. stream is socket, or TLS over it.
 func (s *Service) ServeConnection(socket, stream net.Conn, peer Peer) error {
-	if stream == socket {
+	plain := stream == socket
+	if plain {
 		stream = rawsocket.Wrap(socket, nil)
 	}
-	c := &connection{Peer: peer, service: s, socket: socket, pipe: framepipe.New()}
+	c := &connection{Peer: peer, service: s, socket: socket, output: newOutput(socket, stream, plain)}
 	if err := c.enter(); err != nil {
 		return err
 	}
@@ -60,13 +57,9 @@ func (s *Service) ServeConnection(socket, stream net.Conn, peer Peer) error {
 	var writing sync.WaitGroup
 	defer writing.Wait()
 	defer func() { _ = socket.SetWriteDeadline(time.Now().Add(time.Second)) }() // it fails only if it is closed
-	defer c.pipe.Close()
+	defer c.output.pipe.Close()
 	c.signal(protocol.TypeOpenDaemons)
-	writing.Go(func() {
-		if c.pipe.Run(stream) != nil {
-			socket.Close()
-		}
-	})
+	writing.Go(c.output.run)
 	reader := protocol.NewReader(stream)
 	reader.AllowDaemonFrames()
 	for {
@@ -125,13 +118,7 @@ func (c *connection) hangUp() {
 }
 
 func (c *connection) signal(kind protocol.Type) {
-	c.send(framepipe.Raw(protocol.AppendDaemonSignal(nil, kind)))
-}
-
-func (c *connection) send(frame framepipe.Frame) {
-	if c.pipe.Send(frame) > maxUnread {
-		c.socket.Close()
-	}
+	c.output.send(protocol.AppendDaemonSignal(nil, kind), false)
 }
 
 func (c *connection) handle(frame protocol.Frame) error {
@@ -188,7 +175,8 @@ func (c *connection) request(payload []byte) error {
 	prepare(&r)
 	return c.decide(func(*dispatch.Dispatcher) error {
 		if refusal := c.service.request(&r); refusal != nil {
-			c.send(&protocol.DaemonReply{Slot: r.Slot, Seq: r.Seq, DaemonOutcome: protocol.DaemonOutcome{Err: refusal}})
+			reply := protocol.DaemonReply{Slot: r.Slot, Seq: r.Seq, DaemonOutcome: protocol.DaemonOutcome{Err: refusal}}
+			c.output.send(reply.Append(nil), false)
 		}
 		return nil
 	})
@@ -232,7 +220,7 @@ func (c *connection) seal() {
 	c.sealed, c.held, c.listed = c.held, c.sealed, false
 }
 
-func (c *connection) release() {
-	c.send(framepipe.Raw(c.sealed))
+func (c *connection) release(atOnce bool) {
+	c.output.send(c.sealed, atOnce)
 	c.sealed = reusable(c.sealed)
 }

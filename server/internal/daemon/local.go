@@ -76,4 +76,4 @@ func (c *localCall) Reply(reply protocol.DaemonReply) {
 
 func (*localCall) seal() {}
 
-func (c *localCall) release() { close(c.done) }
+func (c *localCall) release(bool) { close(c.done) }

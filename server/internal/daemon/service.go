@@ -30,6 +30,8 @@ const (
 	maxHeldBack = 8 << 20
 	largestKept = 256 << 10
 	idLength    = 16
+	// fewOutlets is how many are written to one after another. More are worth their own goroutines.
+	fewOutlets = 3
 )
 
 var errStopped = errors.New("central services are stopping")
@@ -83,8 +85,8 @@ type Service struct {
 
 // outlet is a receiver of output, which it holds back until the batch behind that is stored.
 type outlet interface {
-	seal()    // under the mutex
-	release() // what was sealed
+	seal()               // under the mutex
+	release(atOnce bool) // what was sealed
 }
 
 // New returns a service that waits for Run.
@@ -232,7 +234,7 @@ func (s *Service) finish(ctx context.Context, r *round) bool {
 		r.spare, r.batch = reusable(r.batch.Records), nil
 	}
 	for _, o := range r.outlets {
-		o.release()
+		o.release(len(r.outlets) <= fewOutlets)
 	}
 	clear(r.outlets)
 	return true
