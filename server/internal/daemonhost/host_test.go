@@ -115,6 +115,25 @@ func newHost(t *testing.T) (h *Host, running, gate chan struct{}) {
 	return h, running, gate
 }
 
+func TestEventsThatBlockUnexpectedlyHoldUpNoOtherEventOrResult(t *testing.T) {
+	h, _, gate := newHost(t)
+	l := connect(t, h)
+	defer l.hangUp()
+	defer close(gate)
+	together := func(numbers ...uint64) {
+		for i, number := range numbers {
+			e := protocol.DaemonEvent{ID: fmt.Sprint(numbers, i), Token: 1, Kind: protocol.DaemonEventMessage, Number: number, First: true,
+				Open: &protocol.DaemonOpen{Class: "test"}}
+			l.events <- protocol.Frame{Header: protocol.Header{Type: protocol.TypeDaemonEvent}, Payload: e.Append(nil)[protocol.HeaderSize:]}
+		}
+		l.events <- protocol.Frame{}
+	}
+	together(2, 1)
+	l.expect(protocol.DaemonDone, 2)
+	together(1, 1, 1, 3)
+	l.expect(protocol.DaemonDone, 3)
+}
+
 func TestOnlyAnObjectThatIsLevelIsResumed(t *testing.T) {
 	h, _, _ := newHost(t)
 	for token, step := range []struct {

@@ -23,7 +23,7 @@ func (s *seat) run(event *protocol.DaemonEvent, now time.Time) {
 	t.Context, t.cancel = context.WithCancelCause(h.contextOf(t.From()))
 	s.turn = t
 	h.watch(s, now.Add(l.limit()))
-	h.beginEvent(s)
+	h.beginEvent(s, now)
 	h.mutex.Unlock()
 
 	var failure *protocol.DaemonFailure

@@ -31,7 +31,7 @@ type seat struct {
 	working bool
 	turn    *Turn // that is running
 	ignores bool  // events, until one is First
-	quick   bool  // its last event was
+	slow    bool  // its last event was not quick
 
 	link  Link
 	token uint64 // of the run, or 0 if none is open

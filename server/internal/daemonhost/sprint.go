@@ -15,21 +15,22 @@ const (
 )
 
 // sprint lets one goroutine run quick events in a row, and their results share one write.
-// An event is expected to be quick if its daemon's last one was. The host's mutex guards it.
+// An event is expected to be quick unless its daemon's last one was slow. The host's mutex guards it.
 type sprint struct {
-	runner  *seat // whose event the others wait for, or nil
+	runner  *seat     // whose event the others wait for, or nil
+	began   time.Time // that event
 	timer   *time.Timer
 	timed   bool // the timer is set
-	overdue bool // it has fired, and the crew has not caught up since
+	overdue bool // it has met a slow event, and the crew has not caught up since
 
 	link Link
 	held framepipe.Raw // for link
 }
 
 // beginEvent comes before an event releases the mutex.
-func (h *Host) beginEvent(s *seat) {
-	if s.quick && !h.sprint.overdue {
-		h.sprint.runner = s
+func (h *Host) beginEvent(s *seat, now time.Time) {
+	if !s.slow && !h.sprint.overdue {
+		h.sprint.runner, h.sprint.began = s, now
 	} else {
 		h.sprint.flush()
 	}
@@ -37,7 +38,7 @@ func (h *Host) beginEvent(s *seat) {
 }
 
 func (h *Host) endEvent(s *seat, took time.Duration) {
-	if s.quick = took < quickEvent; h.sprint.runner == s {
+	if s.slow = took > quickEvent; h.sprint.runner == s {
 		h.sprint.runner = nil
 	}
 }
@@ -59,7 +60,8 @@ func (h *Host) abortSprint() {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	p := &h.sprint
-	p.runner, p.timed, p.overdue = nil, false, len(h.crew.due) > 0
+	p.overdue = len(h.crew.due) > 0 && time.Since(p.began) > quickEvent
+	p.runner, p.timed = nil, false
 	p.flush()
 	h.summon()
 }
