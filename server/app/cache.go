@@ -100,7 +100,7 @@ func (c *Cache[V]) load(ctx context.Context, key string, load func(context.Conte
 // Set stores a value on this instance. Other instances keep theirs: when the source of a value changes, use Invalidate.
 func (c *Cache[V]) Set(key string, value V) error { return c.SetFor(key, value, c.region.TTL) }
 
-// SetFor is Set with a TTL of its own. After an error, the key has no value.
+// SetFor is Set with a TTL of its own: 0 is none, and a negative one has passed. After an error, the key has no value.
 func (c *Cache[V]) SetFor(key string, value V, ttl time.Duration) error {
 	memory, err := c.region.open()
 	if err != nil {

@@ -4,27 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/invalidation"
 	"github.com/weft/weft/server/internal/worker"
 	"github.com/weft/weft/shm"
 )
-
-// invalidationTimeout is longer than the controller waits for central services.
-const invalidationTimeout = 5 * time.Second
 
 func (r *cacheRegion) mapMemory() (*shm.Cache, error) {
 	if !worker.Supervised() {
 		return r.mapPrivately()
 	}
+	limits := shm.CacheLimits{Unconfirmed: r.MaxStale, Load: r.LoadTimeout}
 	switch credential, err := worker.Credential(); {
 	case err != nil:
 		return nil, err
 	case credential.App == "":
 		return nil, errors.New("this weft binary cannot keep it; upgrade it")
-	case credential.Step:
-		return r.mapPrivately()
+	case credential.Step: // no invalidation reaches its copy, so nobody confirms it
+		return shm.NewPrivateCache(r.Size, limits)
 	}
 	wanted := control.Region{Name: r.name, Size: r.Size, OutlivesRelease: r.OutlivesRelease, Layout: shm.CacheVersion}
 	_, files, err := worker.Ask[struct{}](context.Background(), control.AskRegion, wanted)
@@ -34,14 +32,16 @@ func (r *cacheRegion) mapMemory() (*shm.Cache, error) {
 	} else if len(files) != 1 {
 		return nil, fmt.Errorf("got %d descriptors for it", len(files))
 	}
-	return shm.OpenCache(files[0], shm.CacheLimits{Unconfirmed: r.MaxStale, Load: r.LoadTimeout})
+	return shm.OpenCache(files[0], limits)
 }
 
-func spreadInvalidation(ctx context.Context, invalidation control.Invalidation) (err error) {
-	if worker.Supervised() {
-		ctx, cancel := context.WithTimeout(ctx, invalidationTimeout)
-		defer cancel()
-		_, _, err = worker.Ask[struct{}](ctx, control.AskInvalidate, invalidation)
+// newOutbox returns nil in a program that was started alone.
+func (r *cacheRegion) newOutbox() *invalidation.Outbox {
+	if !worker.Supervised() {
+		return nil
 	}
-	return err
+	return invalidation.NewOutbox(func(keys []shm.KeyDigest) error {
+		_, _, err := worker.Ask[struct{}](context.Background(), control.AskInvalidate, control.Invalidation{Region: r.name, Keys: keys})
+		return err
+	})
 }

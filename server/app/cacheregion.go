@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/cacheload"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/invalidation"
 	"github.com/weft/weft/shm"
 )
 
@@ -23,7 +24,11 @@ const (
 	defaultMaxStale = 10 * time.Second
 	// leastMaxStale is twice the longest time for which an instance in touch goes unconfirmed.
 	leastMaxStale = 2 * time.Second
+	// invalidationTimeout is longer than the controller waits for central services.
+	invalidationTimeout = 5 * time.Second
 )
+
+var errControllerSilent = errors.New("the controller does not answer")
 
 // cacheRegion is a Cache without its type.
 type cacheRegion struct {
@@ -35,7 +40,8 @@ type cacheRegion struct {
 
 type cacheMemory struct {
 	*shm.Cache
-	loads *cacheload.Group
+	loads  *cacheload.Group
+	outbox *invalidation.Outbox // nil if nobody else has the cache
 }
 
 var (
@@ -116,7 +122,7 @@ func (r *cacheRegion) openFirst() (*cacheMemory, error) {
 		if err != nil {
 			return nil, r.explain(err)
 		}
-		r.memory.Store(&cacheMemory{cache, cacheload.NewGroup(cache, r.LoadTimeout)})
+		r.memory.Store(&cacheMemory{cache, cacheload.NewGroup(cache, r.LoadTimeout), r.newOutbox()})
 	}
 	return r.memory.Load(), nil
 }
@@ -139,7 +145,12 @@ func (r *cacheRegion) invalidate(ctx context.Context, keys []string) error {
 		digests[i] = shm.DigestOf(key)
 		memory.Delete(digests[i])
 	}
-	if err := spreadInvalidation(ctx, control.Invalidation{Region: r.name, Keys: digests}); err != nil {
+	if memory.outbox == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, invalidationTimeout, errControllerSilent)
+	defer cancel()
+	if err := memory.outbox.Send(ctx, digests); err != nil {
 		return r.explain(fmt.Errorf("%w: %w", ErrInvalidationUnconfirmed, err))
 	}
 	return nil

@@ -106,6 +106,8 @@ func TestReleasesAndTheBudget(t *testing.T) {
 	refused(t, s, []string{"deploy", "--create", "--name", "other", binary}, "the cache plain", "cache.budget")
 	stable.holds("large", "large")
 	s.Run("config", "set", "cache.budget", "5MiB")
+	// A release that has failed keeps no share.
+	refused(t, s, []string{"deploy", binary, "--", "-size=2097152", "-extra=3145728"}, "gives up with a third cache: <nil>")
 	s.Run("deploy", "--create", "--name", "other", binary)
 	other := workers(t, s, "", "other", 1)[0]
 	other.holds("", "")
@@ -129,4 +131,30 @@ func TestReleasesAndTheBudget(t *testing.T) {
 		return strings.Count(string(maps), "weft-cache") == 2
 	})
 	stable.holds("", "large")
+
+	s.Run("config", "set", "cache.budget", "1MiB") // takes nothing from those who have it
+	testenv.Check(t, syscall.Kill(stable.pid, syscall.SIGKILL))
+	testenv.Eventually(t, "the death", func() bool { return !systemtest.Alive(stable.pid) })
+	workers(t, s, "", "subject", 1)[0].holds("", "large")
+}
+
+func TestARestartedApplicationGetsNothingFromDrainingWorkers(t *testing.T) {
+	t.Parallel()
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Config: quickDeploys})
+	old := workers(t, s, "", "subject", 1)[0]
+	gate := filepath.Join(t.TempDir(), "gate")
+	busy := worker{t, old.pid, s.URL}.askLater("/kept/load/busy?gate=" + gate)
+	s.AwaitOutput(old.id() + " loads busy")
+	old.fill("v")
+	stop := s.Command("stop", "subject")
+	testenv.Check(t, stop.Start())
+	old.awaitMiss("/kept/get/k")
+	testenv.Eventually(t, "a value in the emptied copy", func() bool {
+		return old.ask("/kept/set/k?value=late") == "ok" && old.ask("/kept/get/k") == "late"
+	})
+	s.Run("start", "subject")
+	worker{t, 0, s.URL}.holds("", "")
+	testenv.Check(t, os.WriteFile(gate, nil, 0o600))
+	<-busy
+	_ = stop.Wait() // it may say that the start has overtaken it
 }

@@ -66,7 +66,7 @@ func TestInvalidationReachesEveryInstance(t *testing.T) {
 
 func TestAnInstanceOutOfTouch(t *testing.T) {
 	t.Parallel()
-	central, w, instances := twoInstances(t, "-max-stale=2s")
+	central, w, instances := twoInstances(t, "-max-stale=2s", "-step-waits") // a step is always out of touch
 	here, there := w[0], w[1]
 
 	there.fill("v")

@@ -29,7 +29,9 @@ type Group struct {
 // watch is all of the process's waits for one claim.
 type watch struct {
 	over chan struct{}
-	err  error // of a loader in this process
+	// err is that of a loader in this process, and key its key. The index may take two keys for one.
+	err error
+	key string
 }
 
 // NewGroup is given the cache's limit for a load.
@@ -48,7 +50,7 @@ func (g *Group) Load(ctx context.Context, key string, ttl time.Duration, found f
 		case shm.ClaimWon:
 			return g.run(ctx, claim, key, ttl, load)
 		case shm.ClaimLost:
-			if err := g.wait(ctx, claim); err != nil {
+			if err := g.wait(ctx, claim, key); err != nil {
 				return err
 			}
 		case shm.ClaimAgain:
@@ -61,20 +63,20 @@ func (g *Group) Load(ctx context.Context, key string, ttl time.Duration, found f
 }
 
 func (g *Group) run(ctx context.Context, claim shm.Claim, key string, ttl time.Duration, load func(context.Context) ([]byte, error)) (err error) {
+	loading, cancel := context.WithTimeout(ctx, g.timeout)
+	defer cancel()
 	g.begin()
 	defer func() { // also after a panic
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.loading--
 		g.cache.Release(claim)
-		if ctx.Err() == nil {
-			g.endWatch(claim, err)
+		if loading.Err() == nil {
+			g.endWatch(claim, key, err)
 		} else {
-			g.endWatch(claim, nil) // the waiters have not given up
+			g.endWatch(claim, key, nil) // the waiters have time of their own
 		}
 	}()
-	loading, cancel := context.WithTimeout(ctx, g.timeout)
-	defer cancel()
 	value, err := load(loading)
 	if err == nil {
 		_, err = g.cache.Fill(claim, key, value, ttl)
@@ -100,7 +102,7 @@ func (g *Group) beat() {
 	}
 }
 
-func (g *Group) wait(ctx context.Context, claim shm.Claim) error {
+func (g *Group) wait(ctx context.Context, claim shm.Claim, key string) error {
 	g.mu.Lock()
 	w := g.watches[claim.ID()]
 	if w == nil {
@@ -111,6 +113,9 @@ func (g *Group) wait(ctx context.Context, claim shm.Claim) error {
 	g.mu.Unlock()
 	select {
 	case <-w.over:
+		if w.key != key {
+			return nil
+		}
 		return w.err
 	case <-ctx.Done():
 		return ctx.Err()
@@ -128,13 +133,13 @@ func (g *Group) poll(claim shm.Claim, w *watch) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.endWatch(claim, nil)
+	g.endWatch(claim, "", nil)
 }
 
-func (g *Group) endWatch(claim shm.Claim, err error) {
+func (g *Group) endWatch(claim shm.Claim, key string, err error) {
 	if w := g.watches[claim.ID()]; w != nil {
 		delete(g.watches, claim.ID())
-		w.err = err
+		w.key, w.err = key, err
 		close(w.over)
 	}
 }

@@ -26,9 +26,7 @@ type region struct {
 	fd     int
 	cache  *shm.Cache
 
-	recipe *recipe // of the worker that opened it last
-	// declared is the size of all regions of that worker.
-	declared config.Size
+	recipe   *recipe // of the worker that opened it last
 	users    []*child
 	shed     bool
 	shedding sync.WaitGroup
@@ -56,8 +54,9 @@ func (r *recipe) sameRelease(other *recipe) bool {
 }
 
 // suits keeps a canary apart, so that what it stores harms only its own share of requests.
+// A region that has been shed is left to the draining workers, and to what they have stored since.
 func (r *region) suits(u *unit, wanted control.Region) bool {
-	return r.app == u.app.name && r.Region == wanted && r.canary == u.canary && (r.OutlivesRelease || r.recipe.sameRelease(u.recipe))
+	return !r.shed && r.app == u.app.name && r.Region == wanted && r.canary == u.canary && (r.OutlivesRelease || r.recipe.sameRelease(u.recipe))
 }
 
 // lendRegion answers control.AskRegion.
@@ -107,11 +106,8 @@ func (c *controller) regionFor(p *child, wanted control.Region) (*region, error)
 		i, s.all = len(s.all), append(s.all, r)
 	}
 	r := s.all[i]
-	if r.recipe, r.shed = u.recipe, false; !slices.Contains(r.users, p) {
+	if r.recipe = u.recipe; !slices.Contains(r.users, p) {
 		r.users = append(r.users, p)
-	}
-	for _, r := range append(held, r) {
-		r.declared = declared
 	}
 	return r, nil
 }
@@ -135,17 +131,53 @@ func (c *controller) checkCacheBudget(app string, declared config.Size) error {
 	if err != nil {
 		settings = c.config
 	}
-	granted := map[string]config.Size{}
+	granted := c.regions.granted()
 	var total config.Size
-	for _, r := range c.regions.all {
-		total += max(r.declared-granted[r.app], 0)
-		granted[r.app] = max(granted[r.app], r.declared)
+	for _, size := range granted {
+		total += size
 	}
 	if others := total - granted[app]; declared > granted[app] && others+declared > settings.Cache.Budget {
 		return fmt.Errorf("with it the application's caches have %v and those of others %v, which is over the budget of %v; make it smaller, or raise cache.budget",
 			declared, others, settings.Cache.Budget)
 	}
 	return nil
+}
+
+// granted returns for each application the size of the regions of its largest release.
+func (s *regions) granted() map[string]config.Size {
+	granted, seen := map[string]config.Size{}, map[*recipe]bool{}
+	for _, r := range s.all {
+		for _, release := range r.releases() {
+			if !seen[release] {
+				seen[release] = true
+				granted[r.app] = max(granted[r.app], s.sizeOf(r.app, release))
+			}
+		}
+	}
+	return granted
+}
+
+func (s *regions) sizeOf(app string, release *recipe) (size config.Size) {
+	same := func(other *recipe) bool { return other == release || other.sameRelease(release) }
+	counted := map[control.Region]bool{} // a draining worker may have another copy
+	for _, r := range s.all {
+		if r.app == app && !counted[r.Region] && slices.ContainsFunc(r.releases(), same) {
+			counted[r.Region] = true
+			size += config.Size(r.Size)
+		}
+	}
+	return size
+}
+
+// releases are those that have the region, or else the one that had it last.
+func (r *region) releases() (all []*recipe) {
+	if len(r.users) == 0 {
+		return []*recipe{r.recipe}
+	}
+	for _, p := range r.users {
+		all = append(all, p.unit.recipe)
+	}
+	return slices.Compact(all)
 }
 
 // followRegions ends the regions that no worker has or will ask for, and takes the memory of those that only draining workers have.

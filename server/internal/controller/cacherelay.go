@@ -74,12 +74,12 @@ func (c *controller) cacheAnswerer(p *child, question string) control.Answerer {
 func (c *controller) invalidate(p *child, asked control.Invalidation) error {
 	if err := protocol.CheckPlainName("a cache", asked.Region); err != nil {
 		return err
+	} else if err := invalidation.CheckKeys(asked.Keys); err != nil {
+		return err
 	}
 	notice := invalidation.Notice{Region: asked.Region, Keys: asked.Keys, Origin: followerID()}
 	c.reading(func() { notice.App = c.settingsOf(p.unit).Name })
-	if c.regions.apply(notice, p); len(notice.Keys) > invalidation.MaxKeys {
-		notice.Keys = nil
-	}
+	c.regions.apply(notice, p)
 	err := c.announceNotice(notice)
 	if err != nil {
 		c.oweClearing(regionName{notice.App, notice.Region})

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/shm"
 )
 
@@ -31,6 +32,8 @@ const (
 	// MaxKeys is the most that a Notice names.
 	MaxKeys = 4096
 
+	// maxAbsence ends before an instance's lease can. "weft caches clear" goes only to members, and not through the Hub.
+	maxAbsence = protocol.DefaultTTL / 2
 	// maxBacklog is in bytes of JSON, and keeps News below the limit of a reply.
 	maxBacklog = 2 << 20
 )
@@ -44,6 +47,14 @@ type Notice struct {
 	Origin string `json:"origin,omitzero"`
 }
 
+// CheckKeys says why one Notice cannot name keys.
+func CheckKeys(keys []shm.KeyDigest) error {
+	if len(keys) > MaxKeys {
+		return fmt.Errorf("%d keys are over the limit of %d", len(keys), MaxKeys)
+	}
+	return nil
+}
+
 func (n Notice) size() int {
 	const frame, key = 48, 21
 	return frame + len(n.App) + len(n.Region) + len(n.Origin) + key*len(n.Keys)
@@ -53,6 +64,8 @@ func (n Notice) size() int {
 type Cursor struct {
 	Epoch string `json:"epoch"` // differs for each Hub
 	Count uint64 `json:"count"`
+	// Given is the age of the Hub when it gave the Cursor out.
+	Given time.Duration `json:"given"`
 }
 
 // Poll asks for what comes after the notices that a follower has applied.
@@ -76,6 +89,7 @@ type follower struct {
 
 // Hub is the latest notices, and who follows them.
 type Hub struct {
+	began     time.Time
 	mu        sync.Mutex
 	end       Cursor
 	backlog   []Notice // up to end
@@ -87,8 +101,13 @@ type Hub struct {
 
 // NewHub returns one that no Cursor has seen.
 func NewHub() *Hub {
-	return &Hub{end: Cursor{Epoch: rand.Text()}, followers: map[string]follower{}, announced: make(chan struct{}), acknowledged: make(chan struct{})}
+	return &Hub{
+		began: time.Now(), end: Cursor{Epoch: rand.Text()}, followers: map[string]follower{},
+		announced: make(chan struct{}), acknowledged: make(chan struct{}),
+	}
 }
+
+func (h *Hub) next() Cursor { return Cursor{h.end.Epoch, h.end.Count, time.Since(h.began)} }
 
 func signal(event *chan struct{}) {
 	close(*event)
@@ -109,8 +128,8 @@ func (h *Hub) await(ctx context.Context, event <-chan struct{}) bool {
 
 // Announce returns when every follower has applied a notice, or has had Patience to.
 func (h *Hub) Announce(ctx context.Context, notice Notice) (none struct{}, _ error) {
-	if len(notice.Keys) > MaxKeys {
-		return none, fmt.Errorf("%d keys are over the limit of %d", len(notice.Keys), MaxKeys)
+	if err := CheckKeys(notice.Keys); err != nil {
+		return none, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
@@ -124,6 +143,7 @@ func (h *Hub) Announce(ctx context.Context, notice Notice) (none struct{}, _ err
 	h.end.Count++
 	count := h.end.Count
 	signal(&h.announced)
+	h.awaitFollowers(ctx)
 	h.forgetSilent()
 	lags := func(id string, f follower) bool { return f.applied < count && id != notice.Origin }
 	for h.anyFollower(lags) {
@@ -135,7 +155,16 @@ func (h *Hub) Announce(ctx context.Context, notice Notice) (none struct{}, _ err
 		maps.DeleteFunc(h.followers, lags)
 		signal(&h.acknowledged)
 	}
-	return none, nil
+	return none, ctx.Err()
+}
+
+// awaitFollowers gives those of an earlier Hub, which this one does not know yet, Patience to poll.
+func (h *Hub) awaitFollowers(ctx context.Context) {
+	if known := h.began.Add(Patience); time.Now().Before(known) {
+		ctx, cancel := context.WithDeadline(ctx, known)
+		defer cancel()
+		h.await(ctx, nil)
+	}
 }
 
 func (h *Hub) anyFollower(is func(string, follower) bool) bool {
@@ -161,16 +190,16 @@ func (h *Hub) Poll(ctx context.Context, poll Poll) (News, error) {
 	if _, known := h.followers[poll.Follower]; !known {
 		h.forgetSilent()
 	}
-	if poll.Applied.Epoch != h.end.Epoch || poll.Applied.Count > h.end.Count {
+	if poll.Applied.Epoch != h.end.Epoch || poll.Applied.Count > h.end.Count || time.Since(h.began)-poll.Applied.Given > maxAbsence {
 		h.followers[poll.Follower] = follower{polled: time.Now()}
-		return News{Missed: true, Next: h.end}, nil
+		return News{Missed: true, Next: h.next()}, nil
 	}
 	h.followers[poll.Follower] = follower{poll.Applied.Count, time.Now()}
 	signal(&h.acknowledged)
-	if poll.Applied == h.end {
+	if poll.Applied.Count == h.end.Count {
 		h.await(ctx, h.announced)
 	}
-	news, behind := News{Next: h.end}, h.end.Count-poll.Applied.Count
+	news, behind := News{Next: h.next()}, h.end.Count-poll.Applied.Count
 	if news.Missed = behind > uint64(len(h.backlog)); !news.Missed {
 		for _, notice := range h.backlog[len(h.backlog)-int(behind):] {
 			if notice.Origin != poll.Follower {

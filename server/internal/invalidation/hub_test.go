@@ -24,6 +24,9 @@ func TestAnAnnouncementWaitsForFollowers(t *testing.T) {
 			testenv.Must(h.Announce(t.Context(), Notice{Region: "r", Origin: "origin"}))
 			return time.Since(began)
 		}
+		if took := announce(); took != Patience {
+			t.Errorf("a new hub gave the followers of its predecessor %v", took)
+		}
 		start := poll("origin", Cursor{}).Next
 		poll("slow", Cursor{})
 		go func() {
@@ -49,6 +52,7 @@ func TestAFollowerKnowsWhatItHasMissed(t *testing.T) {
 			h, many := NewHub(), slices.Repeat([]shm.KeyDigest{math.MaxUint64}, MaxKeys)
 			var applied Cursor
 			var due []int
+			var answered time.Time
 			lost := true
 			t.Repeat(map[string]func(*rapid.T){
 				"announce": func(t *rapid.T) {
@@ -59,7 +63,9 @@ func TestAFollowerKnowsWhatItHasMissed(t *testing.T) {
 					}
 				},
 				"restart": func(*rapid.T) { h, lost = NewHub(), true },
+				"absence": func(*rapid.T) { time.Sleep(maxAbsence + 1) },
 				"poll": func(t *rapid.T) {
+					lost = lost || time.Since(answered) > maxAbsence
 					news := testenv.Must(h.Poll(t.Context(), Poll{"follower", applied}))
 					var got []int
 					for _, notice := range news.Notices {
@@ -69,7 +75,7 @@ func TestAFollowerKnowsWhatItHasMissed(t *testing.T) {
 						t.Fatalf("got %v (missed: %v) for %v (lost: %v)", got, news.Missed, due, lost)
 					}
 					if rapid.Bool().Draw(t, "the answer arrives") {
-						applied, due, lost = news.Next, nil, false
+						applied, due, lost, answered = news.Next, nil, false, time.Now()
 					}
 				},
 			})

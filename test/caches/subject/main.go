@@ -20,6 +20,8 @@ var (
 	maxStale = flag.Duration("max-stale", time.Hour, "of both")
 	label    = flag.String("label", "", "tells releases apart")
 	step     = flag.String("step", "", "a key of kept that the one-time step invalidates")
+	extra    = flag.Int("extra", 0, "the size of a third cache, after which the worker fails")
+	waits    = flag.Bool("step-waits", false, "for the end of a value that the one-time step has stored")
 )
 
 func main() {
@@ -28,7 +30,16 @@ func main() {
 		"plain": app.NewCache[string]("plain", app.CacheOptions{Size: 1 << 20, MaxStale: *maxStale, LoadTimeout: time.Hour}),
 		"kept":  app.NewCache[string]("kept", app.CacheOptions{Size: *size, MaxStale: *maxStale, OutlivesRelease: true}),
 	}
-	app.OnRelease(func(ctx context.Context) error { return caches["kept"].Invalidate(ctx, *step) })
+	if *extra > 0 {
+		caches["kept"].Get("")
+		log.Fatal("gives up with a third cache: ", app.NewCache[string]("extra", app.CacheOptions{Size: *extra}).Set("", ""))
+	}
+	app.OnRelease(func(ctx context.Context) error {
+		for found := *waits && caches["plain"].Set("k", "") == nil; found; _, found = caches["plain"].Get("k") {
+			time.Sleep(time.Millisecond)
+		}
+		return caches["kept"].Invalidate(ctx, *step)
+	})
 	mux := http.NewServeMux()
 	mux.HandleFunc("/label", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, *label) })
 	mux.HandleFunc("/{cache}/{verb}/{key}", func(w http.ResponseWriter, r *http.Request) {
