@@ -48,7 +48,7 @@ func (c *controller) seamlessUnits() []*unit {
 func (c *controller) unitsNamed(target string) ([]*unit, error) {
 	var names []string
 	for _, a := range c.applications {
-		if names = append(names, a.name); a.name == target && subcommands[Role(target)] == "" {
+		if names = append(names, a.name); a.name == target && target != string(RoleICM) && target != string(RoleCentral) {
 			return a.units, nil
 		}
 	}
