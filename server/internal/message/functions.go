@@ -122,7 +122,9 @@ func (s *Server) listGroups(context.Context, []byte) ([]byte, error) {
 
 func (s *Server) changeGroup(ctx context.Context, change protocol.GroupChange) (group protocol.Group, err error) {
 	if audit := s.options.Audit; audit != nil {
-		defer func() { audit(ctx, "group "+string(change.Action), change.Group, strings.Join(change.Instances, " "), err) }()
+		defer func() {
+			audit(ctx, "group "+string(change.Action), change.Group, strings.Join(change.Instances, " "), err)
+		}()
 	}
 	if len(change.Instances) > protocol.MaxGroupInstances {
 		return group, protocol.NotRun(protocol.CallTooLarge, "a logon group holds at most %d instances", protocol.MaxGroupInstances)
