@@ -103,6 +103,8 @@ func sessionFailed(w http.ResponseWriter, err error) bool {
 		http.Error(w, "the cart is full", http.StatusRequestEntityTooLarge)
 	case errors.Is(err, app.ErrSessionEnded):
 		http.Error(w, "you have just logged in or out; try again", http.StatusConflict)
+	case errors.Is(err, app.ErrNoCentral):
+		http.Error(w, "this needs locks; start the shop with weft up", http.StatusNotImplemented)
 	default:
 		log.Print("session: ", err)
 		http.Error(w, "your session is not available; try again", http.StatusServiceUnavailable)

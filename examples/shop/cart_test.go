@@ -42,6 +42,8 @@ func TestCartWithoutCentralServices(t *testing.T) {
 	alice("POST", "/cart", "item=reed", 200, "")
 	alice("GET", "/cart", "", 200, `{"items":["linen","reed"]}`)
 	bob("GET", "/cart", "", 200, `{"items":[]}`)
+	alice("POST", "/orders", "product=linen", 201, "")
+	alice("POST", "/orders/1/edit", "", 501, "weft up")
 	alice("POST", "/logout", "", 204, "")
 	alice("GET", "/cart", "", 200, `{"items":[]}`)
 }
