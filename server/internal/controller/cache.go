@@ -26,7 +26,7 @@ type region struct {
 	fd     int
 	cache  *shm.Cache
 
-	recipe   *recipe // of the worker that opened it last
+	recipe   *recipe // of its newest worker that is not retired, or was the last such
 	users    []*child
 	shed     bool
 	shedding sync.WaitGroup
@@ -187,7 +187,13 @@ func (c *controller) followRegions() {
 	defer s.mu.Unlock()
 	s.drop(func(r *region) bool {
 		r.users = slices.DeleteFunc(r.users, func(p *child) bool { return p.exited })
-		if c.expectsUser(r) || slices.ContainsFunc(r.users, func(p *child) bool { return !p.unit.retired }) {
+		for _, p := range slices.Backward(r.users) {
+			if !p.unit.retired {
+				r.recipe = p.unit.recipe
+				return false
+			}
+		}
+		if c.expectsUser(r) {
 			return false
 		}
 		if len(r.users) > 0 && !r.shed {
@@ -246,9 +252,7 @@ func (c *controller) listCaches() (rows []CacheStatus) {
 				App: r.app, Name: r.Name, Instance: c.instance, Release: r.recipe.release, Canary: r.canary,
 				OutlivesRelease: r.OutlivesRelease, Workers: len(r.users), Size: r.Size, CacheStats: r.cache.Stats(),
 			}
-			if row.Memory, _ = shm.CacheMemory(r.fd); len(r.users) > 0 { // the descriptor is open
-				row.Release = r.users[len(r.users)-1].unit.recipe.release
-			}
+			row.Memory, _ = shm.CacheMemory(r.fd) // the descriptor is open
 			rows = append(rows, row)
 		})
 	})
