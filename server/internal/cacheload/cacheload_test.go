@@ -12,7 +12,7 @@ import (
 	"github.com/weft/weft/shm"
 )
 
-func newGroup(t *testing.T) *Group {
+func newGroup() *Group {
 	cache := testenv.Must(shm.NewPrivateCache(shm.MinCacheSize, shm.CacheLimits{}))
 	return NewGroup(cache, time.Minute)
 }
@@ -24,7 +24,7 @@ func ownLoad(t *testing.T, g *Group, key string) error {
 
 func TestAWaiterGetsNoErrorOfAnotherKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGroup(t)
+		g := newGroup()
 		for i := range 1000 {
 			go func() {
 				_ = g.Load(t.Context(), "missing"+strconv.Itoa(i), 0, func() bool { return false }, func(context.Context) ([]byte, error) {
@@ -50,7 +50,7 @@ func TestAWaiterGetsNoErrorOfAnotherKey(t *testing.T) {
 
 func TestAWaiterLoadsAfterATimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGroup(t)
+		g := newGroup()
 		go func() {
 			_ = g.Load(t.Context(), "key", 0, nil, func(ctx context.Context) ([]byte, error) {
 				<-ctx.Done()
