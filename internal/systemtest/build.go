@@ -42,6 +42,7 @@ func Main(m *testing.M) {
 		binDir = testenv.Must(os.MkdirTemp("", "weft-test-"))
 		defer os.RemoveAll(binDir)
 	}
+	os.Unsetenv(envPrograms)
 	m.Run()
 }
 
