@@ -86,7 +86,10 @@ func (f *forwarder) see(s sighting) {
 // sendDelayed is for when due fires.
 func (f *forwarder) sendDelayed() {
 	for f.due = nil; len(f.unpaired) > 0; f.unpaired = f.unpaired[1:] {
-		oldest := f.unpaired[0]
+		oldest := &f.unpaired[0]
+		if time.Since(oldest.until) > pairWindow { // we were suspended, and so was the twin on its way
+			oldest.until = time.Now().Add(pairWindow)
+		}
 		if wait := time.Until(oldest.until); wait > 0 {
 			f.due = time.After(wait)
 			return
