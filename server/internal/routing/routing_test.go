@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"path"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -81,6 +82,22 @@ func TestLongestRouteWinsAndHostComesFirst(t *testing.T) {
 	}
 	if _, err := tableOf(t, "/api", "a.test").lookUp("GET", "/", "b.test"); !errors.Is(err, ErrNoRoute) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestManyRoutesBesideEachOther(t *testing.T) {
+	var table Table[int]
+	const count = 5 * fewBranches
+	for i := range count {
+		table.Set(Route{Host: "h" + strconv.Itoa(i*7%count), Prefix: "/a"}, i*7%count)
+		table.Set(Route{Prefix: "/" + strconv.Itoa(i)}, -i)
+	}
+	for i := range count + 1 {
+		byHost, hostErr := table.Find([]byte("h"+strconv.Itoa(i)), []byte("/a/b"))
+		byPath, pathErr := table.Find([]byte("other"), []byte("/"+strconv.Itoa(i)))
+		if found := hostErr == nil && pathErr == nil && byHost == i && byPath == -i; found != (i < count) {
+			t.Errorf("%d led to %d, %v and %d, %v", i, byHost, hostErr, byPath, pathErr)
+		}
 	}
 }
 

@@ -3,6 +3,8 @@ package routing
 import (
 	"bytes"
 	"errors"
+	"slices"
+	"sort"
 )
 
 // Why a request has no place in a Table.
@@ -13,37 +15,58 @@ var (
 
 // Table maps routes to values. The zero value is empty. It is safe for concurrent use once it is filled.
 type Table[T any] struct {
-	hosts   map[string]*node[T] // a wildcard is kept as ".example.com"
+	hosts   branches[T] // a wildcard is kept as ".example.com"
 	anyHost node[T]
 }
 
 // node is a path prefix, and those that are one segment longer.
 type node[T any] struct {
+	name     string
 	value    T
 	isRoute  bool
-	children map[string]*node[T]
+	children branches[T]
 }
 
-func descend[T any](children *map[string]*node[T], name string) *node[T] {
-	if *children == nil {
-		*children = map[string]*node[T]{}
+// branches are sorted by name. For the usual few, that touches less memory than a map.
+type branches[T any] []node[T]
+
+const fewBranches = 16
+
+func (b branches[T]) search(name []byte) int {
+	return sort.Search(len(b), func(i int) bool { return b[i].name >= string(name) })
+}
+
+func (b branches[T]) get(name []byte) *node[T] {
+	if len(b) > fewBranches {
+		i := b.search(name)
+		b = b[i:min(i+1, len(b))]
 	}
-	if (*children)[name] == nil {
-		(*children)[name] = new(node[T])
+	for i := range b {
+		if b[i].name == string(name) {
+			return &b[i]
+		}
 	}
-	return (*children)[name]
+	return nil
+}
+
+// descend returns a node that stays in place until the next is added beside it.
+func (b *branches[T]) descend(name []byte) *node[T] {
+	if b.get(name) == nil {
+		*b = slices.Insert(*b, b.search(name), node[T]{name: string(name)})
+	}
+	return b.get(name)
 }
 
 // Set gives a route its value, in place of any earlier one.
 func (t *Table[T]) Set(route Route, value T) {
 	n := &t.anyHost
 	if route.Host != "" {
-		n = descend(&t.hosts, string(bytes.TrimPrefix([]byte(route.Host), []byte("*"))))
+		n = t.hosts.descend(bytes.TrimPrefix([]byte(route.Host), []byte("*")))
 	}
 	for rest := bytes.TrimPrefix([]byte(route.Prefix), []byte("/")); len(rest) > 0; {
 		var segment []byte
 		segment, rest, _ = cutSegment(rest, nil)
-		n = descend(&n.children, string(segment))
+		n = n.children.descend(segment)
 	}
 	n.value, n.isRoute = value, true
 }
@@ -60,7 +83,7 @@ func (t *Table[T]) Find(host, path []byte) (value T, err error) {
 	if t.hosts != nil {
 		var buffer [maxHostLength]byte
 		for name := canonicalHost(buffer[:0], host); len(name) > 0 && found == nil && err == nil; name = parentDomain(name) {
-			if n := t.hosts[string(name)]; n != nil {
+			if n := t.hosts.get(name); n != nil {
 				found, err = n.find(path)
 			}
 		}
@@ -96,7 +119,7 @@ func (n *node[T]) find(path []byte) (found *node[T], _ error) {
 		case len(segment) == 0 || string(segment) == ".":
 			loose = true
 		case n != nil:
-			if n = n.children[string(segment)]; n == nil || !n.isRoute {
+			if n = n.children.get(segment); n == nil || !n.isRoute {
 				break
 			}
 			if found = n; loose {
