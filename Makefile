@@ -30,9 +30,11 @@ binaries:
 run: binaries
 	exec bin/weft up bin/shop
 
+# The harness's smoke tests are slow under the race detector; its packages' own tests have it.
 test:
 	WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(TEST) ./...
-	cd bench && $(TEST) ./...
+	$(PURE) $(GO) test -C bench -vet=off .
+	cd bench && $(TEST) $$($(GO) list -f '{{if .TestGoFiles}}{{.ImportPath}}{{end}}' ./internal/...)
 
 check:
 	$(PURE) $(ROOMY) $(GO) vet ./...

@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -12,7 +11,7 @@ import (
 
 func TestDeploys(t *testing.T) {
 	app := filepath.Join(t.TempDir(), "app")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", app, "./weft-bench-app").CombinedOutput(); err != nil {
+	if output, err := testenv.GoBuild("-ldflags=-s -w", "-o", app, "./weft-bench-app").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	size := strconv.FormatInt(testenv.Must(os.Stat(app)).Size()/1e6+2, 10)

@@ -30,8 +30,8 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(buildDir)
-	build := exec.Command("go", "build", "-C", "..", "-buildvcs=false", "-o", buildDir, "./cmd/weft")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	build := testenv.GoBuild("-o", buildDir, "./cmd/weft")
+	build.Dir = ".."
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building weft: %v\n%s", err, output))
 	}

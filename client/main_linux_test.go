@@ -32,7 +32,7 @@ func runWithCentral(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(home)
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", home, "../cmd/weft").CombinedOutput(); err != nil {
+	if output, err := testenv.GoBuild("-ldflags=-s -w", "-o", home, "../cmd/weft").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	if err := os.WriteFile(filepath.Join(home, "weft.toml"), []byte(freePorts), 0o600); err != nil {

@@ -5,7 +5,6 @@ package systemtest
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"runtime/debug"
@@ -86,14 +85,12 @@ func goBuild(pkg, binary string, race bool) error {
 	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary)
+	cmd := testenv.GoBuild("-ldflags=-s -w", "-o", binary)
 	if race {
-		cmd.Args = append(cmd.Args, "-race")
+		cmd.Args, cmd.Env = append(cmd.Args, "-race"), nil // which needs cgo
 		for _, pattern := range unchecked {
 			cmd.Args = append(cmd.Args, "-gcflags="+pattern+"=-race=false -d=checkptr=0")
 		}
-	} else {
-		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
 	}
 	cmd.Args = append(cmd.Args, module+"/"+pkg)
 	if output, err := cmd.CombinedOutput(); err != nil {

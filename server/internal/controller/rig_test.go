@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -28,7 +27,7 @@ import (
 var subjectPath string
 
 var buildSubject = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-buildvcs=false", "-o", subjectPath, "github.com/weft/weft/test/apps/subject").CombinedOutput()
+	return testenv.GoBuild("-o", subjectPath, "github.com/weft/weft/test/apps/subject").CombinedOutput()
 })
 
 // TestMain stands in for the weft binary when a controller starts it.

@@ -24,6 +24,7 @@ type link struct {
 	events  chan protocol.Frame
 	results chan protocol.DaemonResult
 	lapsed  chan struct{}
+	hungUp  chan struct{}
 	ended   chan error
 }
 
@@ -43,7 +44,10 @@ func (l *link) Send(frame interface{ Append([]byte) []byte }) {
 			if err := result.Decode(frame.Payload); err != nil {
 				l.t.Error(err)
 			}
-			l.results <- result
+			select {
+			case l.results <- result:
+			case <-l.hungUp:
+			}
 		}
 	}
 }
@@ -61,12 +65,13 @@ func (l *link) Err() error {
 }
 
 func connect(t *testing.T, h *Host) *link {
-	l := &link{t, make(chan protocol.Frame), make(chan protocol.DaemonResult, 100), make(chan struct{}), make(chan error)}
+	l := &link{t, make(chan protocol.Frame), make(chan protocol.DaemonResult, 100), make(chan struct{}), make(chan struct{}), make(chan error)}
 	go func() { l.ended <- h.Serve(l) }()
 	return l
 }
 
 func (l *link) hangUp() {
+	close(l.hungUp)
 	close(l.events)
 	if err := <-l.ended; !errors.Is(err, io.EOF) {
 		l.t.Errorf("the host ended with %v", err)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -26,8 +25,8 @@ var must = testenv.Check
 func build(t *testing.T, pkg string, flags ...string) (path string, content []byte) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "program")
-	args := append(append([]string{"build", "-buildvcs=false", "-o", path}, flags...), "github.com/weft/weft/"+pkg)
-	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+	args := append(append([]string{"-o", path}, flags...), "github.com/weft/weft/"+pkg)
+	if output, err := testenv.GoBuild(args...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	return path, testenv.Must(os.ReadFile(path))
