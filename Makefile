@@ -30,11 +30,11 @@ binaries:
 run: binaries
 	exec bin/weft up bin/shop
 
-# The harness's smoke tests are slow under the race detector; its packages' own tests have it.
+# Of the harness, only the load generator gets the race detector, which would compile every peer's client again.
 test:
 	WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(TEST) ./...
-	$(PURE) $(GO) test -C bench -vet=off .
-	cd bench && $(TEST) $$($(GO) list -f '{{if .TestGoFiles}}{{.ImportPath}}{{end}}' ./internal/...)
+	$(PURE) $(GO) test -C bench -vet=off ./...
+	cd bench && $(TEST) ./internal/load
 
 check:
 	$(PURE) $(ROOMY) $(GO) vet ./...
