@@ -44,6 +44,13 @@ type Options struct {
 	// Database is the URL of PostgreSQL, or empty for SQLite in Dir.
 	Database string
 
+	// Term is 0 on a single node, and otherwise above that of every earlier leader.
+	Term uint64
+	// Shared is what a leader leaves to the next; the files in Dir by default.
+	Shared Shared
+	// Members returns the addresses of a cluster's members, for clients. It must not wait.
+	Members func() (leader string, all []string)
+
 	// CertFile and KeyFile replace the certificate made at first start. Tokens
 	// then carry no pin, and clients check the certificate in the usual way.
 	CertFile, KeyFile string

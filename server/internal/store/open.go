@@ -103,6 +103,7 @@ func open(ctx context.Context, at Location, steps []string) (*Store, error) {
 		s.Close()
 		return nil, err
 	}
+	close(s.reached)
 	go s.keepTended()
 	return s, nil
 }

@@ -67,6 +67,7 @@ type Store struct {
 	readers *sql.DB
 	name    string // for errors; it holds no password
 	isNew   bool
+	reached chan struct{}
 
 	turn    chan struct{}         // holds a value while somebody uses writer
 	writer  *writer               // nil while there is no connection
@@ -81,7 +82,7 @@ func newStore(engine engine, readers *sql.DB, name string) *Store {
 	readers.SetMaxOpenConns(maxReaders)
 	readers.SetMaxIdleConns(maxReaders)
 	readers.SetConnMaxIdleTime(time.Minute)
-	s := &Store{engine: engine, readers: readers, name: name, turn: make(chan struct{}, 1)}
+	s := &Store{engine: engine, readers: readers, name: name, reached: make(chan struct{}), turn: make(chan struct{}, 1)}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	s.closing = sync.OnceValue(s.close)
 	return s
@@ -143,3 +144,6 @@ func (tx *Tx) SetConstant(name, value string) error {
 	_, err := tx.Exec(putConstant, name, value)
 	return err
 }
+
+// Reached is closed once the database has been checked, migrated and taken from earlier central services.
+func (s *Store) Reached() <-chan struct{} { return s.reached }
