@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/internal/systemtest"
@@ -158,17 +159,42 @@ func TestAReleaseThatFailsIsReported(t *testing.T) {
 
 func TestASignalToTheGroupReachesTheCommandOnce(t *testing.T) {
 	s := central(t)
-	const script = `trap 'echo term-$((n+=1))' TERM; trap 'echo total-$n; exit' USR1; echo ready; while :; do sleep 0.01; done 2>&-`
-	cmd := s.Command("lock", "job", "--", "sh", "-c", script)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	p := systemtest.Start(t, cmd)
-	p.AwaitOutput("ready")
-	for i := range 5 {
-		s.signal(-cmd.Process.Pid, syscall.SIGTERM)
-		p.AwaitOutput(fmt.Sprint("term-", i+1))
+	const script = `trap 'echo term-$((n+=1))' TERM; trap 'echo total-$n-$((m+=1))' USR1; echo ready $PPID; while :; do sleep 0.01; done 2>&-`
+	p := s.begin("lock", "--ttl", "1h", "job", "--", "sh", "-c", script)
+	parent, holder := p.PID(), number(t, p.AwaitOutput(`ready (\d+)\n`)[1])
+	sent, counts := 0, 0
+	terminate := func(pid int) {
+		s.signal(pid, syscall.SIGTERM)
+		sent++
+		p.AwaitOutput(fmt.Sprint("term-", sent, "\n"))
 	}
-	p.Signal(syscall.SIGUSR1) // it is passed on after any before it
-	expectExit(t, p, 0, "total-5\n")
+	expectEachOnce := func(when string) {
+		t.Helper()
+		s.signal(parent, syscall.SIGUSR1) // it is passed on after any before it
+		counts++
+		if got := number(t, p.AwaitOutput(fmt.Sprintf(`total-(\d+)-%d\n`, counts))[1]); got != sent {
+			t.Fatalf("%s, the command got %d of %d signals", when, got, sent)
+		}
+	}
+	for range 5 {
+		terminate(-parent)
+	}
+	expectEachOnce("in a row")
+
+	for name, stalled := range map[string]int{"parent": parent, "holder": holder} {
+		s.signal(stalled, syscall.SIGSTOP)
+		testenv.Eventually(t, "the stop", func() bool { return systemtest.EveryThread(stalled, "T") })
+		terminate(-parent)
+		terminate(-parent)                 // which the stalled process sees as one with the first
+		time.Sleep(250 * time.Millisecond) // longer than a signal is held back
+		s.signal(stalled, syscall.SIGCONT)
+		expectEachOnce("with the " + name + " stalled")
+		terminate(stalled)
+		expectEachOnce("sent to the " + name + " alone")
+	}
+	s.signal(-parent, syscall.SIGHUP)
+	expectExit(t, p, 129)
+	s.expectHeld("")
 }
 
 func TestCommandDiesBeforeALostLockIsGrantedAgain(t *testing.T) {
@@ -232,8 +258,10 @@ func TestLockOnATerminal(t *testing.T) {
 	terminal.await("read-typed-1")
 	s.awaitHeld("")
 
-	terminal.enter("bash -c 'weft lock job -- sleep 120; exit 3'; echo status-$?\n")
+	terminal.enter("bash -c 'weft lock job -- cat -n; exit 3'; echo status-$?\n")
 	s.awaitHeld(`E "job"`)
+	terminal.enter("running\n")
+	terminal.await(`1\s+running`)
 	terminal.enter("\x03")
 	s.awaitHeld("")
 	terminal.enter("echo status-$?\n")

@@ -27,8 +27,8 @@ const (
 )
 
 func hold(options Options, parent *os.File, timer deadline) (int, error) {
-	sightings := watchSignals(parent)
-	tell := func(lease protocol.LeaseID) { _, _ = parent.Write(lease[:]) } // fails only if the parent has ended
+	signals := watchSignals(parent)
+	tell := func(lease protocol.LeaseID) { notice{Lease: lease}.send(parent) }
 	defer tell(protocol.LeaseID{})
 	path, err := exec.LookPath(options.Command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
@@ -54,7 +54,7 @@ func hold(options Options, parent *os.File, timer deadline) (int, error) {
 		}
 	}()
 	select {
-	case s := <-sightings:
+	case s := <-signals.sightings:
 		cancel()
 		if <-asked; c != nil {
 			if err := c.Close(); err != nil { // a grant may have crossed the signal
@@ -72,7 +72,7 @@ func hold(options Options, parent *os.File, timer deadline) (int, error) {
 	}
 
 	stopFollowing := timer.follow(l, c.Margin())
-	code, err := runCommand(path, options.Command, l, sightings)
+	code, err := runCommand(path, options.Command, l, signals)
 	for told := false; !process.KillDescendants(); told = true {
 		if l.Context().Err() != nil {
 			return exitLost, errors.New("the lock is lost, and a process of the command cannot be killed")
@@ -81,21 +81,28 @@ func hold(options Options, parent *os.File, timer deadline) (int, error) {
 		}
 	}
 	if stopFollowing(); l.Context().Err() == nil {
-		err = errors.Join(err, release(l, sightings))
+		err = errors.Join(err, release(l, signals))
 	}
 	return code, err
 }
 
 // release waits for central services until its time is up or a signal comes.
-func release(l *client.Lock, sightings <-chan sighting) error {
+func release(l *client.Lock, signals *watcher) error {
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
 	go func() {
-		began := time.Now()
-		for s := range sightings {
-			// The signal that ended the command may still be on its way.
-			if s.signal != unix.SIGKILL && time.Since(began) > pairWindow {
-				cancel()
+		// The signal that ended the command may still be on its way.
+		var flushed <-chan struct{}
+		for due, late := time.After(pairWindow), true; ; {
+			select {
+			case <-due:
+				flushed = signals.flush()
+			case <-flushed:
+				flushed, late = nil, false
+			case s := <-signals.sightings:
+				if s.signal != unix.SIGKILL && !late {
+					cancel()
+				}
 			}
 		}
 	}()
@@ -142,7 +149,7 @@ func startCommand(path string, args []string, token uint64) (int, error) {
 }
 
 // runCommand returns when all that the command started has ended, or is to be killed.
-func runCommand(path string, args []string, l *client.Lock, sightings <-chan sighting) (code int, err error) {
+func runCommand(path string, args []string, l *client.Lock, signals *watcher) (code int, err error) {
 	held := l.Context()
 	if held.Err() != nil {
 		return exitLost, fmt.Errorf("the command was not started: %w", context.Cause(held))
@@ -156,27 +163,29 @@ func runCommand(path string, args []string, l *client.Lock, sightings <-chan sig
 	// A suspended command keeps its lock, so its holder must go on renewing.
 	signal.Ignore(unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 
-	forward := forwarder{command: command}
+	forward := forwarder{command: command, watcher: signals}
 	var graceOver <-chan time.Time // nil while the command runs
 	for {
 		select {
 		case <-childEnded:
 			left := process.Reap(func(pid int, status unix.WaitStatus) {
 				if pid == command && graceOver == nil {
-					code, graceOver, forward.due = exitCode(status), time.After(leftoverGrace), nil
+					code, graceOver, forward = exitCode(status), time.After(leftoverGrace), forwarder{}
 				}
 			})
 			if !left {
 				return code, nil
 			}
-		case s := <-sightings:
+		case s := <-signals.sightings:
 			if s.signal == unix.SIGKILL {
 				return exitSignal + int(s.signal), nil
 			} else if graceOver == nil {
 				forward.see(s)
 			}
 		case <-forward.due:
-			forward.sendDelayed()
+			forward.flush()
+		case <-forward.flushed:
+			forward.decide()
 		case <-graceOver:
 			return code, errors.New("the command left processes behind, which were killed before the lock was released")
 		case <-held.Done():

@@ -8,6 +8,7 @@ package lockrun
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -34,11 +35,21 @@ const (
 
 const (
 	// envHolder names the holder's end of a socket to its parent, and the deadline.
-	// Each byte from the parent is a signal to pass on. The holder sends the ID of
-	// each lease that it has, and a zero ID once it has left nothing to clean up.
+	// Each byte from the parent is a signal that it caught. The holder sends notices.
 	envHolder = "WEFT_LOCK_HOLDER"
 	envFence  = "WEFT_FENCE"
 )
+
+// notice asks the parent to flush its signals, or else names the holder's lease:
+// each that it has, and a zero ID once it has left nothing to clean up.
+type notice struct {
+	Flush bool
+	Lease protocol.LeaseID
+}
+
+func (n notice) send(parent io.Writer) {
+	_ = binary.Write(parent, binary.NativeEndian, n) // fails only if the parent has ended
+}
 
 // Forever is a Wait without end.
 const Forever time.Duration = -1
@@ -95,11 +106,12 @@ func superviseHolder(options Options) (int, error) {
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)
-		for told := lease; !finished; {
-			if _, err := io.ReadFull(socket, told[:]); err != nil {
-				return
+		for told := (notice{}); !finished && binary.Read(socket, binary.NativeEndian, &told) == nil; {
+			if told.Flush {
+				go signals.flush()
+			} else {
+				lease, finished = told.Lease, told.Lease == protocol.LeaseID{}
 			}
-			lease, finished = told, told == protocol.LeaseID{}
 		}
 	}()
 	select {
