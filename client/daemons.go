@@ -84,7 +84,7 @@ func (m *Daemons) Do(ctx context.Context, request protocol.DaemonRequest) protoc
 
 func (m *Daemons) do(ctx context.Context, request protocol.DaemonRequest) (outcome protocol.DaemonOutcome, err error) {
 	caller := CallerOf(ctx)
-	request.Key, request.Tenant, request.User = m.key, caller.Tenant, caller.User
+	request.Key, request.Tenant, request.User, request.Trace = m.key, caller.Tenant, caller.User, TraceOf(ctx)
 	if failure := request.Check(); failure != nil {
 		return outcome, failure
 	}

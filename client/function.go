@@ -112,7 +112,7 @@ func WithCaller(ctx context.Context, caller Caller) context.Context {
 // headFor checks a call before anything is sent, and returns what travels with its input.
 func headFor(ctx context.Context, function string, input []byte) (protocol.CallHead[string], *CallError) {
 	caller := CallerOf(ctx)
-	head := protocol.CallHead[string]{Function: function, Tenant: caller.Tenant, User: caller.User}
+	head := protocol.CallHead[string]{Function: function, Tenant: caller.Tenant, User: caller.User, Trace: TraceOf(ctx)}
 	if deadline, ok := ctx.Deadline(); ok {
 		head.Timeout = max(time.Until(deadline), 1)
 	}

@@ -46,6 +46,8 @@ type messenger struct {
 
 // messageLink is one connection. The messenger's mutex guards the fields from out on.
 type messageLink struct {
+	traces bool // the server takes them
+
 	socket net.Conn // closing it ends the link
 	stream net.Conn // socket, or TLS over it
 	wake   chan struct{}
@@ -149,14 +151,19 @@ func (l *messageLink) open(token protocol.Token, lease protocol.LeaseID) error {
 	if err := protocol.Greet(reader, l.stream, token, nonce); err != nil {
 		return err
 	}
-	if _, err := l.stream.Write((&protocol.MessageFrame{Type: protocol.TypeOpenMessages, Lease: lease}).Append(nil)); err != nil {
+	if _, err := l.stream.Write((&protocol.MessageFrame{Type: protocol.TypeOpenMessages, Lease: lease, Traces: true}).Append(nil)); err != nil {
 		return err
 	}
 	frame, err := reader.Read()
-	if err != nil || frame.Type == protocol.TypeOpened {
+	if err != nil {
 		return err
+	} else if frame.Type != protocol.TypeOpened {
+		return fatalIn(frame)
 	}
-	return fatalIn(frame)
+	var opened protocol.MessageFrame
+	err = opened.Decode(frame)
+	l.traces = opened.Traces
+	return err
 }
 
 func fatalIn(frame protocol.Frame) error {

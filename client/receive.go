@@ -30,10 +30,11 @@ type Message struct {
 	Dropped int
 
 	request *received
+	trace   Trace
 }
 
 func messageOf(f *protocol.MessageFrame) Message {
-	return Message{To: f.To, From: f.From, Tenant: f.Tenant, User: f.User}
+	return Message{To: f.To, From: f.From, Tenant: f.Tenant, User: f.User, trace: f.Trace}
 }
 
 // delivery is a frame in a subscription's queue: packed messages in body, or else head alone.

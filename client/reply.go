@@ -19,7 +19,7 @@ type received struct {
 
 func (m *messenger) asked(l *messageLink, s *Subscription, f *protocol.MessageFrame) {
 	r := &received{messenger: m, link: l, id: f.ID}
-	ctx, cancel := context.WithCancelCause(WithCaller(context.Background(), Caller{Token: f.From.Token, Tenant: f.Tenant, User: f.User}))
+	ctx, cancel := context.WithCancelCause(senderContext(Caller{Token: f.From.Token, Tenant: f.Tenant, User: f.User}, f.Trace))
 	if r.Context, r.cancel = ctx, cancel; f.Timeout > 0 {
 		var release context.CancelFunc
 		r.Context, release = context.WithTimeout(ctx, f.Timeout)
@@ -65,13 +65,13 @@ func (m *Message) withdrawn() bool { return m.request != nil && m.request.Err() 
 // WantsReply reports whether the sender waits for Reply, Fail or Decline.
 func (m *Message) WantsReply() bool { return m.request != nil }
 
-// Context has the sender's identity, for CallerOf. That of a request also has its
+// Context has the sender's identity and trace, for CallerOf and TraceOf. That of a request also has its
 // deadline, and ends when the sender gives up or has its answer.
 func (m *Message) Context() context.Context {
 	if m.request != nil {
 		return m.request.Context
 	}
-	return WithCaller(context.Background(), Caller{Token: m.From.Token, Tenant: m.Tenant, User: m.User})
+	return senderContext(Caller{Token: m.From.Token, Tenant: m.Tenant, User: m.User}, m.trace)
 }
 
 // Reply answers a request. It fails if the sender no longer waits.

@@ -45,10 +45,15 @@ type batch struct {
 type envelope struct {
 	to           Address
 	tenant, user string
+	trace        Trace
 }
 
-func (e *envelope) frame(kind protocol.Type) protocol.MessageFrame {
-	return protocol.MessageFrame{Type: kind, To: e.to, Tenant: e.tenant, User: e.user}
+func (l *messageLink) frame(kind protocol.Type, e *envelope) protocol.MessageFrame {
+	f := protocol.MessageFrame{Type: kind, To: e.to, Tenant: e.tenant, User: e.user}
+	if l.traces {
+		f.Trace = e.trace
+	}
+	return f
 }
 
 func (l *messageLink) seal() {
@@ -62,7 +67,7 @@ func (l *messageLink) seal() {
 func (l *messageLink) pack(e *envelope, stream uint32, data []byte) {
 	b := &l.batch
 	if b.count == 0 {
-		f := e.frame(protocol.TypeSend)
+		f := l.frame(protocol.TypeSend, e)
 		f.Stream, b.envelope, b.start = stream, *e, len(l.out)
 		l.out = f.AppendHead(l.out)
 		b.head = len(l.out) - b.start
@@ -94,7 +99,7 @@ func (c *Client) Publish(ctx context.Context, topic string, data []byte) error {
 // tells what became of it. Every error of a message is a *CallError.
 func (c *Client) Post(ctx context.Context, to Address, data []byte) error {
 	caller, m := CallerOf(ctx), c.messages()
-	e := envelope{to, caller.Tenant, caller.User}
+	e := envelope{to, caller.Tenant, caller.User, TraceOf(ctx)}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	l := m.link
@@ -140,7 +145,7 @@ func (c *Client) Send(ctx context.Context, to Address, data []byte) (receivers i
 	}
 	e := c.messages().deliver(ctx, exchange{}, (*messageLink).takesSends, func(l *messageLink, stream uint32) {
 		l.seal()
-		l.pack(&envelope{to, head.Tenant, head.User}, stream, data)
+		l.pack(&envelope{to, head.Tenant, head.User, head.Trace}, stream, data)
 		l.seal()
 	})
 	if failure := e.failure(); failure != nil {
@@ -189,7 +194,7 @@ func (c *Client) request(ctx context.Context, to Address, function string, data 
 	m := c.messages()
 	hasRoom := func(l *messageLink) bool { return l.takesFrames() && m.asks < protocol.MaxAsks }
 	return m.deliver(ctx, kind, hasRoom, func(l *messageLink, stream uint32) {
-		f := (&envelope{to, head.Tenant, head.User}).frame(protocol.TypeAsk)
+		f := l.frame(protocol.TypeAsk, &envelope{to, head.Tenant, head.User, head.Trace})
 		f.Stream, f.Name, f.Body = stream, function, data
 		if deadline, ok := ctx.Deadline(); ok {
 			f.Timeout = max(time.Until(deadline), 1)

@@ -31,6 +31,8 @@ const (
 	TypeCallGoodbye Type = 0x67
 	// TypeCallExpired says that a call's deadline has passed. If no worker has the call yet, it is answered at once.
 	TypeCallExpired Type = 0x68
+	// TypeCallTrace carries the Trace of the next TypeCall.
+	TypeCallTrace Type = 0x69
 )
 
 // The limits of function calls.
@@ -48,6 +50,8 @@ const callTimeoutSize = 8
 type CallHead[T Text] struct {
 	Timeout                time.Duration
 	Function, Tenant, User T
+	// Trace is no part of the encoded head. AppendCall puts it into a frame of its own.
+	Trace Trace
 }
 
 // Append appends the encoded head to dst.
@@ -79,6 +83,11 @@ var errBadCall = errors.New("the call's head is malformed, or has a name of more
 
 // AppendCall appends a call's frame up to its input, which has the given length and must follow.
 func AppendCall(dst []byte, stream uint32, head *CallHead[string], inputLength int) []byte {
+	if trace := head.Trace.text; trace != "" {
+		dst = append(dst, make([]byte, HeaderSize)...)
+		Header{Type: TypeCallTrace, Stream: stream}.Put(dst[len(dst)-HeaderSize:], len(trace))
+		dst = append(dst, trace...)
+	}
 	start := len(dst)
 	dst = head.Append(append(dst, make([]byte, HeaderSize)...))
 	Header{Type: TypeCall, Stream: stream}.Put(dst[start:], len(dst)-start-HeaderSize+inputLength)
@@ -140,6 +149,20 @@ func AppendLinkCall(dst []byte, caller string) []byte {
 	dst = appendText(append(dst, make([]byte, linkCallFixedSize)...), caller)
 	binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start))
 	return dst
+}
+
+// AddLinkCallTrace extends what AppendLinkCall made by the payload of a TypeCallTrace, as a text. An older worker skips it.
+func AddLinkCallTrace(start, trace []byte) []byte {
+	start = appendText(start, trace)
+	binary.LittleEndian.PutUint32(start, uint32(len(start)))
+	return start
+}
+
+// LinkCallTrace returns the trace in a payload that CutLinkCall has accepted.
+func LinkCallTrace(payload []byte) Trace {
+	_, rest, _ := cutText(payload[linkCallFixedSize:binary.LittleEndian.Uint32(payload)])
+	trace, _, _ := cutText(rest)
+	return receivedTrace(string(trace))
 }
 
 // SetLinkCallLength notes how long a TypeLinkCall is in all its frames.

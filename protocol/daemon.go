@@ -113,6 +113,7 @@ type DaemonRequest struct {
 	After        uint64
 	Limit        int
 	Data         []byte
+	Trace        Trace
 }
 
 func (r *DaemonRequest) code(c *wire.Codec) {
@@ -128,6 +129,7 @@ func (r *DaemonRequest) code(c *wire.Codec) {
 	wire.Number(c, &r.After)
 	wire.Number(c, &r.Limit)
 	wire.Bytes(c, &r.Data)
+	r.Trace.codeLast(c)
 }
 
 // Append appends the frame to dst.

@@ -151,6 +151,7 @@ type DaemonEvent struct {
 	Asked    bool
 	Data     []byte
 	Failure  *DaemonFailure // for the error event
+	Trace    Trace
 }
 
 func (e *DaemonEvent) code(c *wire.Codec) {
@@ -169,6 +170,7 @@ func (e *DaemonEvent) code(c *wire.Codec) {
 	wire.Bool(c, &e.Asked)
 	wire.Bytes(c, &e.Data)
 	CodeDaemonFailure(c, &e.Failure)
+	e.Trace.codeLast(c)
 }
 
 // Append appends the frame to dst.

@@ -11,7 +11,7 @@ import (
 )
 
 // Frames from a client to the message server. A connection on which the first frame
-// after the handshake is TypeOpenMessages carries only these. None has flags.
+// after the handshake is TypeOpenMessages carries only these. Their only flag is FlagTraced.
 // The client numbers streams, from 1.
 const (
 	TypeOpenMessages Type = 0x70 // Lease
@@ -42,6 +42,10 @@ const (
 	TypeCredit   Type = 0x88 // Count, the cost of TypeSend frames that no longer fill the window
 	TypePush     Type = 0x89 // Name, Body, on the stream of an instance
 )
+
+// FlagTraced says that a Trace follows User. It is sent only to a peer whose
+// TypeOpenMessages or TypeOpened had Traces, as any other takes it for an error.
+const FlagTraced Flags = 0x01
 
 // The limits of messages.
 const (
@@ -127,6 +131,8 @@ type MessageFrame struct {
 	To           Address
 	From         Sender
 	Tenant, User string
+	Trace        Trace
+	Traces       bool // the side that opens or answers knows FlagTraced
 	Name         string
 	Timeout      time.Duration // 0 means none
 	ID           uint64
@@ -146,14 +152,27 @@ func codeName(c *wire.Codec, name *string) {
 	}
 }
 
-func (f *MessageFrame) codeEnvelope(c *wire.Codec) {
+func (f *MessageFrame) codeEnvelope(c *wire.Codec, flags Flags) {
 	wire.Number(c, &f.To.Kind)
 	codeName(c, &f.To.Name)
 	if f.Type >= TypeOpened {
 		f.codeSender(c)
 	}
 	codeName(c, &f.Tenant)
-	codeName(c, &f.User)
+	if codeName(c, &f.User); flags == FlagTraced {
+		f.Trace.code(c)
+	}
+}
+
+func (f *MessageFrame) hasEnvelope() bool {
+	return f.Type == TypeSend || f.Type == TypeMessages || f.Type == TypeAsk || f.Type == TypeAsked
+}
+
+// codeTraces codes a byte that an earlier version neither sends nor looks at.
+func (f *MessageFrame) codeTraces(c *wire.Codec) {
+	if c.Reading && len(c.Buf) > 0 && c.Buf[0] == 1 || f.Traces {
+		wire.Bool(c, &f.Traces)
+	}
 }
 
 func (f *MessageFrame) codeSender(c *wire.Codec) {
@@ -177,11 +196,15 @@ func (f *MessageFrame) codeCount(c *wire.Codec) {
 	}
 }
 
-func (f *MessageFrame) code(c *wire.Codec) {
+func (f *MessageFrame) code(c *wire.Codec, flags Flags) {
 	switch f.Type {
 	case TypeOpenMessages:
 		wire.Fixed(c, f.Lease[:])
-	case TypeSubscribe, TypeOpened, TypePush:
+		f.codeTraces(c)
+	case TypeOpened:
+		codeName(c, &f.Name)
+		f.codeTraces(c)
+	case TypeSubscribe, TypePush:
 		codeName(c, &f.Name)
 	case TypeJoin:
 		wire.Bool(c, &f.Inbox)
@@ -193,10 +216,10 @@ func (f *MessageFrame) code(c *wire.Codec) {
 	case TypeConsumed, TypeAccepted, TypeMissed, TypeCredit:
 		wire.Number(c, &f.Count)
 	case TypeSend, TypeMessages:
-		f.codeEnvelope(c)
+		f.codeEnvelope(c, flags)
 		f.codeCount(c)
 	case TypeAsk, TypeAsked:
-		if f.codeEnvelope(c); f.Type == TypeAsked {
+		if f.codeEnvelope(c, flags); f.Type == TypeAsked {
 			wire.Number(c, &f.ID)
 		}
 		codeName(c, &f.Name)
@@ -221,9 +244,13 @@ func (f *MessageFrame) code(c *wire.Codec) {
 
 // AppendHead appends the frame up to its Body, which must follow.
 func (f *MessageFrame) AppendHead(dst []byte) []byte {
+	header := Header{Type: f.Type, Stream: f.Stream}
+	if f.Trace.Valid() && f.hasEnvelope() {
+		header.Flags = FlagTraced
+	}
 	c := beginFrame(dst)
-	f.code(&c)
-	Header{Type: f.Type, Stream: f.Stream}.Put(c.Buf[len(dst):], len(c.Buf)-len(dst)-HeaderSize+len(f.Body))
+	f.code(&c, header.Flags)
+	header.Put(c.Buf[len(dst):], len(c.Buf)-len(dst)-HeaderSize+len(f.Body))
 	return c.Buf
 }
 
@@ -233,11 +260,11 @@ func (f *MessageFrame) Append(dst []byte) []byte { return append(f.AppendHead(ds
 // Decode fills f from a frame. Only Body points into it.
 func (f *MessageFrame) Decode(frame Frame) error {
 	*f = MessageFrame{Type: frame.Type, Stream: frame.Stream}
-	if frame.Flags != 0 {
+	if frame.Flags != 0 && (frame.Flags != FlagTraced || !f.hasEnvelope()) {
 		return fmt.Errorf("unknown frame flags %#02x", uint8(frame.Flags))
 	}
 	c := wire.Codec{Buf: frame.Payload, Reading: true}
-	f.code(&c)
+	f.code(&c, frame.Flags)
 	if f.Body = c.Buf; c.Err != nil {
 		return c.Err
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/weft/weft/client"
+	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/requestscope"
 )
 
@@ -17,11 +19,16 @@ var errForeignRequest = errors.New("nothing would release this request's locks; 
 type scopeKey struct{}
 
 // WithLocks makes locks end with their requests in a server that ListenAndServe
-// or Serve does not run, such as one on a second port or an httptest.Server.
+// or Serve does not run, such as one on a second port or an httptest.Server. It also gives
+// their contexts the trace in their headers.
 func WithLocks(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scope := new(requestscope.Scope)
-		scoped := r.WithContext(context.WithValue(r.Context(), scopeKey{}, scope))
+		traced := r.Context()
+		if trace := protocol.TraceInHeader(r.Header); trace.Valid() && !TraceOf(traced).Valid() {
+			traced = client.WithTrace(traced, trace)
+		}
+		scoped := r.WithContext(context.WithValue(traced, scopeKey{}, scope))
 		defer func() {
 			scope.End()
 			r.MultipartForm = scoped.MultipartForm // for the server to remove its files

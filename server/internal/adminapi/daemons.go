@@ -100,7 +100,8 @@ func changing[Body interface{ settings() daemonSettings }, Answer any](
 			return answer, invalid("timeout is %v; choose more than 0 and at most %v", timeout, maxWait)
 		}
 		_ = http.NewResponseController(c.reply).SetWriteDeadline(time.Now().Add(timeout + transferTimeout)) // fails only when the client has left
-		permitted, stop := s.services.While(client.WithUser(c.Context(), settings.Tenant, settings.User), c.grant)
+		traced := client.WithTrace(c.Context(), protocol.TraceInHeader(c.Header))
+		permitted, stop := s.services.While(client.WithUser(traced, settings.Tenant, settings.User), c.grant)
 		defer stop()
 		ctx, cancel := context.WithTimeoutCause(permitted, timeout, fmt.Errorf("no answer came within %v", timeout))
 		defer cancel()

@@ -103,7 +103,7 @@ func (c *connection) readRequests(reader *protocol.Reader) error {
 		}
 		if malformed != nil {
 			if wanted, ok := errors.AsType[messagesWanted](malformed); ok {
-				return c.serveMessages(wanted.lease)
+				return c.serveMessages(wanted)
 			}
 			if wanted, ok := errors.AsType[*daemonsWanted](malformed); ok {
 				return c.serveDaemons(wanted.DaemonOpening)

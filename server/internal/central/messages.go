@@ -19,8 +19,8 @@ const DefaultSystem = "WFT"
 // openMessages comes after recovery, which says whose leases have lived through the restart.
 func (s *Server) openMessages() (err error) {
 	s.messages, err = message.Open(s.life, message.Options{
-		System: cmp.Or(s.options.System, DefaultSystem), Storage: s.database, Limits: s.options.MessageLimits, Logger: s.log, Audit: s.Audit,
-		Overhear: s.daemons.Overhear,
+		System: s.System(), Storage: s.database, Limits: s.options.MessageLimits, Logger: s.log, Audit: s.Audit,
+		Overhear: s.overhear, Note: s.events.noteMember,
 		Lives: func(id protocol.LeaseID) bool {
 			_, err := s.table.Lookup(id)
 			return err == nil
@@ -44,7 +44,10 @@ func issuerOf(credential string) string {
 }
 
 // messagesWanted is the error with which a connection leaves the lock service for the message server.
-type messagesWanted struct{ lease protocol.LeaseID }
+type messagesWanted struct {
+	lease  protocol.LeaseID
+	traces bool
+}
 
 func (messagesWanted) Error() string { return "the connection is for messages" }
 
@@ -63,7 +66,7 @@ func (c *connection) otherService(frame protocol.Frame, malformed error) error {
 	if c.lease != nil {
 		return errors.New("messages need a connection of their own")
 	}
-	return messagesWanted{opening.Lease}
+	return messagesWanted{opening.Lease, opening.Traces}
 }
 
 // leaveLocks readies the connection for another service, under a lease of the same token.
@@ -81,14 +84,13 @@ func (c *connection) leaveLocks(id protocol.LeaseID) (*enqueue.Lease, error) {
 	return lease, nil
 }
 
-func (c *connection) serveMessages(id protocol.LeaseID) error {
-	lease, err := c.leaveLocks(id)
+func (c *connection) serveMessages(wanted messagesWanted) error {
+	lease, err := c.leaveLocks(wanted.lease)
 	if err != nil {
 		return err
 	}
-	grant := c.grant() // if its scopes change, the connection is closed
-	issuer := issuerOf(grant.Name)
-	peer := message.Peer{Lease: id, Who: lease.Who(), Token: grant.Identity(), Issuer: issuer, Scopes: grant.Scopes, Worker: issuer != grant.Name}
+	peer := peerOf(c.grant()) // if its scopes change, the connection is closed
+	peer.Lease, peer.Traces, peer.Who = wanted.lease, wanted.traces, lease.Who()
 	return c.server.messages.ServeConnection(c.socket, c.stream, peer)
 }
 

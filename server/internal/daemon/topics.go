@@ -47,7 +47,7 @@ func (s *Service) Overhear(f *protocol.MessageFrame) (daemons int) {
 		q.lost[f.To.Name] += uint64(f.Count)
 	} else {
 		q.cost = cost
-		q.frames = append(q.frames, protocol.MessageFrame{To: f.To, From: f.From, Tenant: f.Tenant, User: f.User, Body: bytes.Clone(f.Body)})
+		q.frames = append(q.frames, protocol.MessageFrame{To: f.To, From: f.From, Tenant: f.Tenant, User: f.User, Trace: f.Trace, Body: bytes.Clone(f.Body)})
 	}
 	s.signal()
 	return daemons
@@ -68,7 +68,7 @@ func (q *topicQueue) unpack() {
 	q.mutex.Unlock()
 	for _, f := range frames {
 		for data, rest, ok := protocol.UnpackMessage(f.Body); ok; data, rest, ok = protocol.UnpackMessage(rest) {
-			p := dispatch.Publication{Topic: f.To.Name, From: protocol.DaemonCaller{Token: f.From.Token, Tenant: f.Tenant, User: f.User}, Data: pcp.Enclose(data)}
+			p := dispatch.Publication{Topic: f.To.Name, From: protocol.DaemonCaller{Token: f.From.Token, Tenant: f.Tenant, User: f.User}, Trace: f.Trace, Data: pcp.Enclose(data)}
 			if len(p.Data) > protocol.MaxDaemonMessage {
 				p.Data, p.Lost = nil, 1
 			}

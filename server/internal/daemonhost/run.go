@@ -20,7 +20,7 @@ func (s *seat) run(event *protocol.DaemonEvent, now time.Time) {
 	h, l := s.host, s.life
 	t := &Turn{Event: event, life: l, result: protocol.DaemonResult{
 		ID: s.id, Token: s.token, Verdict: protocol.DaemonDone, Kind: event.Kind, Number: event.Number}}
-	t.Context, t.cancel = context.WithCancelCause(h.contextOf(t.From()))
+	t.Context, t.cancel = context.WithCancelCause(client.WithTrace(h.contextOf(t.From()), event.Trace))
 	s.turn = t
 	h.watch(s, now.Add(l.limit()))
 	h.beginEvent(s, now)

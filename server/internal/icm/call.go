@@ -20,6 +20,7 @@ type call struct {
 	caller   string // the name of its token
 	charged  int64  // against the limit of buffered input
 	output   int
+	start    int // of the caller's payload in the request
 }
 
 func (c *call) overdue() bool { return !c.deadline.IsZero() && time.Until(c.deadline) <= 0 }
@@ -28,7 +29,8 @@ func (c *call) overdue() bool { return !c.deadline.IsZero() && time.Until(c.dead
 func (c *callConn) begin(stream uint32) {
 	l, m := c.loop, c.loop.icm
 	x := l.newExchange(c)
-	x.call = call{stream: stream, caller: c.caller}
+	preamble := c.nextPreamble()
+	x.call = call{stream: stream, caller: c.caller, start: len(preamble)}
 	for int(stream) >= len(c.calls) {
 		c.calls = append(c.calls, nil)
 	}
@@ -47,10 +49,19 @@ func (c *callConn) begin(stream uint32) {
 			return
 		}
 	}
-	length := len(c.preamble) + c.remaining
-	protocol.SetLinkCallLength(c.preamble, length)
+	length := len(preamble) + c.remaining
+	protocol.SetLinkCallLength(preamble, length)
 	x.request.Grow(length)
-	x.request.Append(c.preamble)
+	x.request.Append(preamble)
+}
+
+// nextPreamble uses up the trace that came before a call. The worker checks it.
+func (c *callConn) nextPreamble() []byte {
+	if len(c.trace) == 0 {
+		return c.preamble
+	}
+	c.traced, c.trace = protocol.AddLinkCallTrace(append(c.traced[:0], c.preamble...), c.trace), c.trace[:0]
+	return c.traced
 }
 
 func tooLarge() *protocol.CallError {
@@ -61,7 +72,7 @@ func tooLarge() *protocol.CallError {
 func (c *callConn) admit(x *exchange) {
 	m := c.loop.icm
 	var head protocol.CallHead[[]byte]
-	input, err := head.Decode(x.request.Bytes()[len(c.preamble):])
+	input, err := head.Decode(x.request.Bytes()[x.call.start:])
 	switch {
 	case err != nil:
 		c.loop.count(counters.Malformed, 1)
@@ -103,7 +114,7 @@ func (c *callConn) proceed(x *exchange) {
 			c.timeOut(x)
 			return
 		}
-		protocol.SetCallTimeout(x.request.Bytes()[len(c.preamble):], left)
+		protocol.SetCallTimeout(x.request.Bytes()[x.call.start:], left)
 	}
 	x.pump()
 }

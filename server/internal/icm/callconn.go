@@ -37,6 +37,9 @@ type callConn struct {
 	// The frame that is arriving has this many bytes to go, which are dropped if filling is nil.
 	remaining int
 	filling   *exchange
+	// With tracing they are the trace of the next call instead. traced is memory for that call's preamble.
+	tracing       bool
+	trace, traced []byte
 
 	told             protocol.CallServer
 	heardAt, tookAt  tick // when the client last sent bytes, and last took any
@@ -105,6 +108,8 @@ func (c *callConn) parse(data []byte) []byte {
 		n := min(c.remaining, len(data))
 		if c.filling != nil {
 			c.filling.request.Append(data[:n])
+		} else if c.tracing {
+			c.trace = append(c.trace, data[:n]...)
 		}
 		if data, c.remaining = data[n:], c.remaining-n; c.remaining > 0 {
 			break
@@ -118,7 +123,10 @@ func (c *callConn) parse(data []byte) []byte {
 }
 
 func (c *callConn) beginFrame(header protocol.Header) {
+	c.tracing = false
 	switch x := c.lookup(header.Stream); header.Type {
+	case protocol.TypeCallTrace:
+		c.trace, c.tracing = c.trace[:0], c.remaining <= protocol.MaxTrace
 	case protocol.TypeCall:
 		if header.Stream == 0 || header.Stream > protocol.MaxCalls || x != nil || header.Flags != 0 {
 			c.reject(protocol.Errorf(protocol.CodeInvalid, "a call needs a free stream from 1 to %d, and no flags", protocol.MaxCalls))

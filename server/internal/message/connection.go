@@ -41,7 +41,7 @@ func (s *Server) ServeConnection(socket, stream net.Conn, peer Peer) error {
 		if s.options.Lives(peer.Lease) {
 			// A deadline in the past stops both goroutines without waiting for them, as closing would.
 			c.session = h.open(peer, func() { signal(c.wake) }, func() { end(); _ = socket.SetDeadline(time.Unix(1, 0)) })
-			c.session.send(&protocol.MessageFrame{Type: protocol.TypeOpened, Name: s.options.System}, nil)
+			c.session.send(&protocol.MessageFrame{Type: protocol.TypeOpened, Name: s.options.System, Traces: peer.Traces}, nil)
 		}
 	})
 	if c.session == nil {

@@ -30,13 +30,8 @@ func (s *Server) Serve(name string, function client.Function, anyOf ...protocol.
 // failureKey leads to where a function's own CallError is kept, which client.Functions reduces to text.
 type failureKey struct{}
 
-type scopesKey struct{}
-
 // ScopesOf returns those of the token that has called a function of central services.
-func ScopesOf(ctx context.Context) protocol.TokenScopes {
-	scopes, _ := ctx.Value(scopesKey{}).(protocol.TokenScopes)
-	return scopes
-}
+func ScopesOf(ctx context.Context) protocol.TokenScopes { return PeerOf(ctx).Scopes }
 
 func (p *Peer) mayCallAny(scopes []protocol.TokenScope) *protocol.CallError {
 	if len(scopes) == 0 {
@@ -60,9 +55,8 @@ func (c *connection) callCentral(f *protocol.MessageFrame) {
 		c.session.answer(stream, &protocol.MessageFrame{Failure: refusal}, nil)
 		return
 	}
-	var own *protocol.CallError
-	ctx := client.WithCaller(context.WithValue(c.life, failureKey{}, &own), client.Caller{Token: c.session.Token, Tenant: f.Tenant, User: f.User})
-	ctx, cancel := context.WithCancel(context.WithValue(ctx, scopesKey{}, c.session.Scopes))
+	ctx := client.WithCaller(c.life, client.Caller{Token: c.session.Token, Tenant: f.Tenant, User: f.User})
+	ctx, cancel := context.WithCancel(client.WithTrace(ctx, f.Trace))
 	c.calls[stream] = cancel
 	name, timeout, input := f.Name, f.Timeout, bytes.Clone(f.Body)
 	s.hub.held += len(input)
@@ -74,11 +68,9 @@ func (c *connection) callCentral(f *protocol.MessageFrame) {
 			defer release()
 		}
 		var answer protocol.MessageFrame
-		switch output, err := s.functions.Call(ctx, name, input); {
-		case own != nil:
-			answer.Failure = own
-		case err != nil:
-			answer.Failure, _ = errors.AsType[*protocol.CallError](err)
+		switch output, failure := s.invoke(ctx, &c.session.Peer, name, input); {
+		case failure != nil:
+			answer.Failure = failure
 		case len(output) > protocol.MaxMessage:
 			answer.Failure = protocol.MaybeRun(protocol.CallTooLarge, "the output of %s has %d bytes; the limit is %d", name, len(output), protocol.MaxMessage)
 		default:

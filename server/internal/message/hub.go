@@ -49,6 +49,9 @@ type Peer struct {
 	Issuer string // the named token: the peer's own, or the one that made its worker's token
 	Scopes protocol.TokenScopes
 	Worker bool // the token is a worker's
+
+	Fingerprint string // which of the token's secrets it has
+	Traces      bool   // it knows protocol.FlagTraced
 }
 
 func (p *Peer) require(anyOf ...protocol.TokenScope) error {
@@ -104,7 +107,7 @@ type chunk struct {
 
 // hold returns a chunk that the caller must release.
 func (h *hub) hold(frame protocol.MessageFrame, buffer []byte) *chunk {
-	c := &chunk{frame: frame, buffer: buffer, users: 1, size: chunkOverhead + max(cap(buffer), len(frame.Body))}
+	c := &chunk{frame: frame, buffer: buffer, users: 1, size: chunkOverhead + frame.Trace.Size() + max(cap(buffer), len(frame.Body))}
 	h.held += c.size
 	return c
 }
@@ -206,6 +209,9 @@ func (s *session) send(f *protocol.MessageFrame, shared *chunk) {
 	o, before := &s.out, len(s.out.bytes)
 	if o.size == 0 {
 		s.wake()
+	}
+	if !s.Traces {
+		f.Trace = protocol.Trace{} // each receiver gets its own copy of a frame
 	}
 	o.bytes = f.AppendHead(o.bytes)
 	size := len(o.bytes) - before + len(f.Body)

@@ -41,6 +41,8 @@ type Options struct {
 	Overhear func(*protocol.MessageFrame) int
 	Limits   Limits
 	Logger   *slog.Logger
+	// Note, if set, sees each event of a member. It must not wait, nor keep the member.
+	Note func(protocol.MemberEventKind, *protocol.Member)
 	// Audit, if set, records each attempt to change a group.
 	Audit func(ctx context.Context, action, target, detail string, err error)
 }
@@ -114,6 +116,9 @@ func (s *Server) with(decide func(*hub)) {
 
 // note logs the ends of instances and programs. Controllers log their workers.
 func (s *Server) note(kind protocol.MemberEventKind, m *protocol.Member) {
+	if s.options.Note != nil {
+		s.options.Note(kind, m)
+	}
 	switch {
 	case m.Kind != protocol.KindInstance && m.Kind != protocol.KindProgram:
 	case kind == protocol.EventFailure:
@@ -210,7 +215,7 @@ func (s *Server) CallMember(ctx context.Context, member, function string, input 
 	}
 	caller := client.CallerOf(ctx)
 	request := protocol.MessageFrame{To: client.ToMember(member), From: protocol.Sender{Token: caller.Token},
-		Tenant: caller.Tenant, User: caller.User, Name: function, Body: bytes.Clone(input)}
+		Tenant: caller.Tenant, User: caller.User, Trace: client.TraceOf(ctx), Name: function, Body: bytes.Clone(input)}
 	var answer client.Answer
 	if failure := absence.Outwait(ctx, func() (away bool) {
 		answer, away = s.ask(ctx, request)

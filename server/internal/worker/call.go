@@ -22,12 +22,13 @@ type call struct {
 
 // decodeCall copies the input unless payload is the worker's own memory.
 func (x *exchange) decodeCall(payload []byte, owned bool) error {
-	serial, token, payload, err := protocol.CutLinkCall(payload)
+	serial, token, rest, err := protocol.CutLinkCall(payload)
 	if err != nil {
 		return err
 	}
 	c := &call{token: string(token)}
-	if c.input, err = c.head.Decode(payload); !owned {
+	c.head.Trace = protocol.LinkCallTrace(payload)
+	if c.input, err = c.head.Decode(rest); !owned {
 		c.input = bytes.Clone(c.input)
 	}
 	if c.head.Timeout > 0 {
@@ -50,7 +51,7 @@ func (x *exchange) serveCall(memory *scratch) {
 		x.answerCall(output, err, memory)
 		x.release()
 	}()
-	output, err = w.functions.Call(ctx, c.head.Function, c.input)
+	output, err = w.functions.Call(client.WithTrace(ctx, c.head.Trace), c.head.Function, c.input)
 }
 
 var errGoexit error = protocol.MaybeRun(protocol.CallFailed, "the function ended its goroutine")

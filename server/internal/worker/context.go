@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/internal/tracekey"
 )
 
 // requestContext is a request's context. Many handlers never look at theirs, so
@@ -76,6 +78,12 @@ func (c *requestContext) String() string        { return "weft request context" 
 func (c *requestContext) Value(key any) any {
 	if key == (exchangeKey{}) {
 		return c.exchange
+	}
+	if key == (tracekey.Key{}) {
+		if trace := traceInFields(c.exchange.head.Fields); trace.Valid() {
+			return trace
+		}
+		return c.exchange.link.worker.base.Value(key)
 	}
 	return c.get().Value(key)
 }

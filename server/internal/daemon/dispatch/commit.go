@@ -62,6 +62,7 @@ type plan struct {
 	timers  []ledger.Timer
 	topics  []string
 	parts   ledger.Parts
+	trace   protocol.Trace // of the mail that the event handled, for its sends
 }
 
 // commit carries out all of an event's effects, or fails the event.
@@ -142,7 +143,7 @@ func (x *Dispatcher) apply(d *daemon, r *protocol.DaemonResult, p plan, from pro
 	}
 	for i, target := range p.targets {
 		if target != nil {
-			x.post(target, &ledger.Mail{Kind: protocol.DaemonEventMessage, From: from, Data: r.Sends[i].Data})
+			x.post(target, &ledger.Mail{Kind: protocol.DaemonEventMessage, From: from, Trace: p.trace, Data: r.Sends[i].Data})
 			x.holdBack(d, target)
 		}
 	}
@@ -177,7 +178,7 @@ func (x *Dispatcher) plan(d *daemon, r *protocol.DaemonResult, consumed *ledger.
 	}
 	growth := len(r.Reply)
 	if consumed != nil {
-		growth -= consumed.Size()
+		growth, p.trace = growth-consumed.Size(), consumed.Trace
 	}
 	if len(r.Saved) > 0 {
 		p.parts, growth = ledger.PartSaved, growth+len(r.Saved)-len(d.Saved)

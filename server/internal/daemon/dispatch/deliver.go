@@ -218,7 +218,7 @@ func (x *Dispatcher) sendMails(d *daemon) {
 		}
 		m := mails[d.events]
 		x.send(d, mail, protocol.DaemonEvent{Kind: m.Kind, Number: m.Number, Name: m.Name, At: m.At,
-			Attempts: d.Attempts, From: m.From, Asked: m.Ticket.Seq != 0, Data: m.Data}, len(m.Data))
+			Attempts: d.Attempts, From: m.From, Trace: m.Trace, Asked: m.Ticket.Seq != 0, Data: m.Data}, len(m.Data))
 	}
 }
 

@@ -174,7 +174,7 @@ func (x *Dispatcher) start(r *Request) (refusal protocol.DaemonOutcome) {
 
 // mail puts a request into a mailbox.
 func (x *Dispatcher) mail(r *Request, d *daemon, kind protocol.DaemonEventKind, data []byte) *protocol.DaemonError {
-	m := &ledger.Mail{Kind: kind, From: r.from(), Data: data}
+	m := &ledger.Mail{Kind: kind, From: r.from(), Trace: r.Trace, Data: data}
 	var refusal *protocol.DaemonError
 	switch {
 	case kind != protocol.DaemonEventStop:

@@ -9,6 +9,7 @@ import (
 type Publication struct {
 	Topic string
 	From  protocol.DaemonCaller
+	Trace protocol.Trace
 	Data  []byte // as PCP
 	Lost  uint64 // if not 0, it stands for so many messages that could not be taken
 
@@ -35,7 +36,7 @@ func (x *Dispatcher) Publish(p *Publication) (done bool) {
 		if x.Full() {
 			return false
 		}
-		m := &ledger.Mail{Kind: protocol.DaemonEventMessage, Name: p.Topic, From: p.From, Data: p.Data}
+		m := &ledger.Mail{Kind: protocol.DaemonEventMessage, Name: p.Topic, From: p.From, Trace: p.Trace, Data: p.Data}
 		switch p.reached = d.Serial; {
 		case d.Stopping:
 		case p.Lost > 0 || x.hasRoom(d, 1, m.Size()) != nil || x.hasMemory(m.Size()) != nil:

@@ -19,6 +19,7 @@ type Mail struct {
 	Ticket  Ticket // of the request that waits for it to be handled, if any
 	Data    []byte
 	Failure *protocol.DaemonFailure // that parked it
+	Trace   protocol.Trace          // neither stored nor counted, so that tracing changes no limit
 }
 
 // Size returns what it counts towards limits. It must not change while the mail is in a queue.
