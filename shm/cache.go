@@ -18,7 +18,7 @@ import (
 // locks. It evicts by S3-FIFO. It may drop any entry, but it returns none that is torn,
 // expired, replaced or deleted. cachelayout.go describes its memory.
 type Cache struct {
-	clock
+	clock  Clock
 	limits CacheLimits
 	memory []byte
 	header *cacheHeader
@@ -75,7 +75,7 @@ func mapCache(fd, size, flags int, limits CacheLimits) (*Cache, error) {
 	trial, main := layout.logWords()
 	h := &view[cacheHeader](memory, 1)[0]
 	c := &Cache{
-		clock: newClock(), limits: limits, memory: memory, header: h,
+		clock: NewClock(), limits: limits, memory: memory, header: h,
 		index: view[bucket](memory[layout.indexOffset():], layout.buckets()),
 		bytes: memory[layout.logsOffset():], words: view[uint64](memory[layout.logsOffset():], trial+main),
 		trial: newLog(&h.trial, 0, trial), main: newLog(&h.main, trial, main),
@@ -83,7 +83,7 @@ func mapCache(fd, size, flags int, limits CacheLimits) (*Cache, error) {
 		maxValue: MaxCacheValue(size), seat: h.lastSeat.Add(1) % cacheSeats,
 	}
 	if h.secret.CompareAndSwap(0, rand.Uint64()|1) {
-		c.Confirm(c.now())
+		c.Confirm(c.clock.Now())
 	}
 	c.secret = h.secret.Load()
 	return c, nil
@@ -130,7 +130,7 @@ func (c *Cache) Peek(dst []byte, key string) (_ []byte, found bool) {
 		if s&^payloadMask != tag|kindEntry {
 			continue
 		}
-		now := c.now()
+		now := c.clock.Now()
 		generation := c.generationAt(now)
 		r, body := c.recordAt(s.place())
 		if !r.holds(body, key, generation, now) {
@@ -203,7 +203,7 @@ func (c *Cache) Confirm(at Time) {
 // Clear ends all entries, and keeps every load that has begun from storing its value.
 func (c *Cache) Clear() {
 	c.header.generation.Add(1)
-	c.header.clearedAt.Store(int64(c.now()))
+	c.header.clearedAt.Store(int64(c.clock.Now()))
 	c.header.taken.Store(0)
 }
 

@@ -40,7 +40,7 @@ func newCache(tb testing.TB, size int) *Cache {
 
 func passTime(length time.Duration, caches ...*Cache) {
 	for _, c := range caches {
-		c.offset += Time(length)
+		c.clock.offset += Time(length)
 	}
 }
 
@@ -260,7 +260,7 @@ func TestAnUnconfirmedCacheClearsItself(t *testing.T) {
 	for range 2 {
 		testenv.Check(t, c.Set("key", nil, 0))
 		passTime(40*time.Second, c)
-		c.Confirm(c.now())
+		c.Confirm(c.clock.Now())
 		if passTime(40*time.Second, c); !has(c, "key") {
 			t.Fatal("a confirmed entry is gone")
 		}

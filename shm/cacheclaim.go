@@ -43,12 +43,12 @@ const (
 // Claim tries for the right to load a key.
 func (c *Cache) Claim(key string) (Claim, ClaimOutcome) {
 	b, tag := c.locate(DigestOf(key))
-	now := c.now()
+	now := c.clock.Now()
 	generation := c.generationAt(now)
 	i, old := c.choose(b, tag, now)
 	switch old &^ payloadMask {
 	case tag | kindClaim:
-		if c.stands(old, c.now()) {
+		if c.stands(old, c.clock.Now()) {
 			return Claim{at: &b[i], slot: old}, ClaimLost
 		}
 	case tag | kindEntry:
@@ -77,18 +77,18 @@ func (c *Cache) Claim(key string) (Claim, ClaimOutcome) {
 func (c *Cache) nextTick() uint64 {
 	for {
 		last := c.lastTick.Load()
-		if next := max(last+1, int64(c.now())>>tickShift); c.lastTick.CompareAndSwap(last, next) {
+		if next := max(last+1, int64(c.clock.Now())>>tickShift); c.lastTick.CompareAndSwap(last, next) {
 			return uint64(next) & tickMask
 		}
 	}
 }
 
 // Beat shows that this process's loads go on.
-func (c *Cache) Beat() { c.header.seats[c.seat].Store(int64(c.now())) }
+func (c *Cache) Beat() { c.header.seats[c.seat].Store(int64(c.clock.Now())) }
 
 // Stands reports whether a claim is still worth waiting for.
 func (c *Cache) Stands(claim Claim) bool {
-	return slot(claim.at.Load()) == claim.slot && c.stands(claim.slot, c.now())
+	return slot(claim.at.Load()) == claim.slot && c.stands(claim.slot, c.clock.Now())
 }
 
 func (c *Cache) stands(s slot, now Time) bool {
@@ -102,7 +102,7 @@ func (c *Cache) stands(s slot, now Time) bool {
 
 // Fill ends a claim, and stores the value as Set does unless the claim had been ended by another.
 func (c *Cache) Fill(claim Claim, key string, value []byte, ttl time.Duration) (stored bool, err error) {
-	now := c.now()
+	now := c.clock.Now()
 	if err := c.check(key, value); err != nil || slot(claim.at.Load()) != claim.slot || c.generationAt(now) != claim.generation {
 		c.Release(claim)
 		return false, err

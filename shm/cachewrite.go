@@ -65,7 +65,7 @@ func (c *Cache) Set(key string, value []byte, ttl time.Duration) error {
 		return err
 	}
 	b, tag := c.locate(digest)
-	now := c.now()
+	now := c.clock.Now()
 	generation := c.generationAt(now)
 	_, old := c.choose(b, tag, now)
 	entry := tag | c.write(key, digest, value, generation, now, ttl, c.standingOf(old, tag))
@@ -171,7 +171,7 @@ func (c *Cache) take(b *bucket, i int, old, next slot) bool {
 	if !b[i].CompareAndSwap(uint64(old), uint64(next)) {
 		return false
 	}
-	if old.kind() == kindEntry && old.tag() != next.tag() && c.worth(old, c.now()) > 0 {
+	if old.kind() == kindEntry && old.tag() != next.tag() && c.worth(old, c.clock.Now()) > 0 {
 		c.counters().evictions.Add(1)
 	}
 	return true

@@ -14,25 +14,27 @@ type Time int64
 
 const never Time = math.MaxInt64
 
-// clock reads that clock through the Go runtime, which needs no system call.
-type clock struct {
+// Clock reads that clock through the Go runtime, which needs no system call.
+type Clock struct {
 	base   time.Time
 	offset Time
 }
 
-func newClock() clock {
-	var best clock
+// NewClock sets a Clock by the system's.
+func NewClock() Clock {
+	var best Clock
 	for shortest, tries := time.Duration(math.MaxInt64), 0; tries < 4; tries++ { // any one may be interrupted
 		before := time.Now()
 		reading := Now()
 		if took := time.Since(before); took < shortest {
-			shortest, best = took, clock{before, reading - Time(took/2)}
+			shortest, best = took, Clock{before, reading - Time(took/2)}
 		}
 	}
 	return best
 }
 
-func (c *clock) now() Time { return c.offset + Time(time.Since(c.base)) }
+// Now returns the time.
+func (c *Clock) Now() Time { return c.offset + Time(time.Since(c.base)) }
 
 // Now returns the time, for which it makes a system call.
 func Now() Time {

@@ -20,6 +20,7 @@ type Config struct {
 	Central   Central            `toml:"central"`
 	Deploy    Deploy             `toml:"deploy"`
 	Cache     Cache              `toml:"cache"`
+	Telemetry Telemetry          `toml:"telemetry"`
 	Programs  map[string]Program `toml:"programs"`
 
 	// Local is what the file, the environment and the flags said, in that order.
@@ -67,6 +68,7 @@ func Default() Config {
 		App:       defaultApp(),
 		Deploy:    defaultDeploy(),
 		Cache:     defaultCache(),
+		Telemetry: defaultTelemetry(),
 		HTTP: HTTP{
 			// Even for an empty handler, workers need about as much CPU as the ICM.
 			Loops:          min(max(runtime.GOMAXPROCS(0)/2, 1), 16),

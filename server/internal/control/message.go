@@ -123,6 +123,10 @@ type Message struct {
 
 	DaemonClasses []string `json:"daemon_classes,omitzero"` // in a Hello
 
+	// Timed, in a worker's Attach, asks for protocol.TypeLinkTimes. Name, in the ICM's, is the worker's.
+	Timed bool   `json:"timed,omitzero"`
+	Name  string `json:"name,omitzero"`
+
 	Serial   int      `json:"serial,omitzero"`
 	Question string   `json:"question,omitzero"`
 	Answers  []string `json:"answers,omitzero"`

@@ -77,6 +77,7 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 		return relay[struct{}](ctx, c, functionCommand, command)
 	})
 	route(mux, pathOversee, c.overseeFromHere)
+	route(mux, pathSnapshot, func(context.Context, struct{}) (*Snapshot, error) { return c.snapshot(), nil })
 	route(mux, pathCallPort, func(context.Context, struct{}) (address string, _ error) {
 		c.reading(func() { address = c.localCallPort() })
 		return address, nil
@@ -86,6 +87,8 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 		restarted, err := c.restartAnew(target)
 		return restarted, c.audit(ActionRestart, strings.TrimSpace("weft restart "+target), err)
 	})
+	route(mux, pathRestartAudited, c.restartAudited)
+	route(mux, pathAdminURL, c.adminURL)
 	route(mux, pathStop, func(_ context.Context, none struct{}) (struct{}, error) {
 		defer c.askStop()
 		return none, c.audit(ActionStop, "weft stop", nil)

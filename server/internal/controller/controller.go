@@ -110,6 +110,7 @@ type controller struct {
 	ownPorts     ownPorts
 	heldServices heldServices
 	regions      regions
+	figures      figures
 }
 
 // standing is the instance's part in its system. The controller's mutex guards it.

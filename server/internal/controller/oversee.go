@@ -11,6 +11,8 @@ import (
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/icm"
+	"github.com/weft/weft/server/internal/latency"
+	"github.com/weft/weft/server/internal/orders"
 	"github.com/weft/weft/server/internal/schedule"
 )
 
@@ -19,11 +21,11 @@ const (
 	ActionQueues   Action = "queues"
 	ActionRequests Action = "requests"
 	ActionCancel   Action = "requests cancel"
-	ActionHold     Action = "queue hold"
-	ActionRelease  Action = "queue release"
+	ActionHold     Action = orders.Hold
+	ActionRelease  Action = orders.Release
 
 	ActionCaches      Action = "caches"
-	ActionClearCaches Action = "caches clear"
+	ActionClearCaches Action = orders.ClearCaches
 )
 
 // Oversight is an operator's question or order about queues, the requests in them, or caches.
@@ -34,12 +36,14 @@ type Oversight struct {
 	Target string            `json:"target,omitzero"`
 	Hold   admission.Hold    `json:"hold,omitzero"`
 	Filter icm.RequestFilter `json:"filter,omitzero"`
+	// Slow chooses for ActionSlow.
+	Slow latency.SlowFilter `json:"slow,omitzero"`
 	// Except is an instance that has been asked directly.
 	Except string `json:"except,omitzero"`
 }
 
 func (o Oversight) isOrder() bool {
-	return o.Action != ActionQueues && o.Action != ActionRequests && o.Action != ActionCaches
+	return o.Action != ActionQueues && o.Action != ActionRequests && o.Action != ActionCaches && o.Action != ActionSnapshot && o.Action != ActionSlow
 }
 
 func (o Oversight) changesHold() bool { return o.Action == ActionHold || o.Action == ActionRelease }
@@ -51,6 +55,8 @@ type Overseen struct {
 	Queues   []QueueStatus   `json:"queues,omitzero"`
 	Requests []RequestStatus `json:"requests,omitzero"`
 	Caches   []CacheStatus   `json:"caches,omitzero"`
+	Snapshot *Snapshot       `json:"snapshot,omitzero"`
+	Slow     []latency.Slow  `json:"slow,omitzero"`
 	// Found says that the instance has an order's target. If that is a queue or cache that it lacks, Known are those that it has.
 	Found bool     `json:"found,omitzero"`
 	Known []string `json:"known,omitzero"`
@@ -90,6 +96,10 @@ func (c *controller) oversee(ctx context.Context, o Oversight) (answer Overseen,
 				answer.Apps = append(answer.Apps, a.name)
 			}
 		})
+	case ActionSnapshot:
+		answer.Snapshot = c.snapshot()
+	case ActionSlow:
+		answer.Slow, answer.Apps, err = c.listSlow(o.Slow)
 	case ActionCaches:
 		answer.Caches = c.listCaches()
 	case ActionClearCaches:
@@ -137,16 +147,20 @@ func always[In any](in In) func(*child) (In, bool) {
 }
 
 func (c *controller) listQueues(ctx context.Context) (rows []QueueStatus, _ error) {
-	err := askICMs(ctx, c, icm.QuestionQueues, always(struct{}{}), func(_ *child, queues []schedule.Status) {
-		for _, q := range queues {
-			if i := slices.IndexFunc(rows, func(row QueueStatus) bool { return row.Name == q.Name }); i >= 0 {
-				rows[i].Running, rows[i].Waiting, rows[i].Oldest = rows[i].Running+q.Running, rows[i].Waiting+q.Waiting, max(rows[i].Oldest, q.Oldest)
-			} else {
-				rows = append(rows, QueueStatus{c.instance, q})
-			}
-		}
-	})
+	err := askICMs(ctx, c, icm.QuestionQueues, always(struct{}{}), func(_ *child, queues []schedule.Status) { rows = c.addQueues(rows, queues) })
 	return rows, err
+}
+
+// addQueues adds the queues of an ICM to those of the newer ones.
+func (c *controller) addQueues(rows []QueueStatus, queues []schedule.Status) []QueueStatus {
+	for _, q := range queues {
+		if i := slices.IndexFunc(rows, func(row QueueStatus) bool { return row.Name == q.Name }); i >= 0 {
+			rows[i].Running, rows[i].Waiting, rows[i].Oldest = rows[i].Running+q.Running, rows[i].Waiting+q.Waiting, max(rows[i].Oldest, q.Oldest)
+		} else {
+			rows = append(rows, QueueStatus{c.instance, q})
+		}
+	}
+	return rows
 }
 
 func (c *controller) requestPrefix(p *child) string {

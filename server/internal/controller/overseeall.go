@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/orders"
 )
 
 // This file takes an Oversight from a command to the instances.
@@ -19,7 +20,7 @@ import (
 const (
 	pathOversee = "/system/oversee"
 	// Both take an Oversight. Central services return a list of Overseen, and a controller, which has only the second, one.
-	functionQueues  = "weft.queues"
+	functionQueues  = orders.Queues
 	functionOversee = "weft.oversee"
 )
 
@@ -27,6 +28,8 @@ func (o Oversight) function() string {
 	switch o.Action {
 	case ActionQueues:
 		return functionQueues
+	case ActionSnapshot:
+		return functionSnapshot
 	case ActionCaches:
 		return functionCaches
 	default:

@@ -32,6 +32,7 @@ func (c *controller) keepReporting() {
 		case <-ticker.C:
 			c.reading(c.sampleLoads)
 			c.checkAbsence()
+			c.figures.fetchSlow()
 		case <-c.seat.life.Done():
 			return
 		}

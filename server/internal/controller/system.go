@@ -8,16 +8,16 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
-	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/central"
+	"github.com/weft/weft/server/internal/orders"
 )
 
 // The functions of central services for instances. Controllers serve the first two under the same names.
 const (
-	functionProcesses = "weft.processes"        // nothing, to a list of Status
-	functionCommand   = "weft.instance.command" // a Command, to nothing
-	functionInstances = "weft.instances"        // nothing, to a list of InstanceStatus
+	functionProcesses = orders.Processes        // nothing, to a list of Status
+	functionCommand   = orders.Command          // a Command, to nothing
+	functionInstances = orders.Instances        // nothing, to a list of InstanceStatus
 	functionSucceed   = "weft.instance.succeed" // a succession, to whether the name will be free
 )
 
@@ -69,6 +69,8 @@ func ServeCommands(services *central.Server, dir string, known func() []string) 
 	services.Serve(functionCommand, protocol.MayAdminister, client.JSON(s.command))
 	s.serveOversight()
 	s.serveCaches()
+	s.serveOrders()
+	s.serveSnapshots()
 	services.Serve(functionServices, protocol.MayRead, client.JSON(s.listServices))
 	services.Serve(functionServiceOrder, protocol.MayAdminister, client.JSON(s.orderService))
 	services.Serve(functionSucceed, protocol.MayJoin, client.JSON(s.succeed))
@@ -121,14 +123,8 @@ func unreachable(instance protocol.Member) Status {
 
 func (s switchboard) command(ctx context.Context, command Command) (done struct{}, err error) {
 	defer func() { s.services.Audit(ctx, "instance "+string(command.Action), command.Instance, "", err) }()
-	var names []string
-	for _, m := range s.services.Members() {
-		if m.Kind == protocol.KindInstance {
-			names = append(names, m.Name)
-		}
-	}
-	if !slices.Contains(names, command.Instance) {
-		return done, errors.New(nearmatch.Unknown("instance", command.Instance, names) + "; weft instances lists them")
+	if err := checkInstance(s.services, command.Instance); err != nil {
+		return done, err
 	}
 	done, err = client.CallJSON[struct{}](ctx, memberCalls{s.services, command.Instance}, functionCommand, command)
 	if errors.Is(err, client.ErrCallLost) && errors.Is(err, client.ErrMayHaveRun) {

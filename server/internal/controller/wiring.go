@@ -110,6 +110,9 @@ func (c *controller) startICM(p *child) {
 	if c.direct(); !c.sendStart(p, settings, listeners...) {
 		return
 	}
+	if !c.sendTimings(p) {
+		return
+	}
 	p.send(c.directory)
 	for _, worker := range c.living(RoleWorker) {
 		if worker.greeted && worker.wanted() {
@@ -160,8 +163,9 @@ func (c *controller) link(icm, worker *child) {
 			c.kill(worker, "could not be linked to the ICM: "+err.Error())
 			return
 		}
-		icm.send(control.Message{Kind: control.Attach, Peer: worker.id, Loop: loop, Files: files[shm.ICMSide]})
-		worker.send(control.Message{Kind: control.Attach, Peer: icm.id, Loop: loop, Files: files[shm.WorkerSide]})
+		c.figures.gauge(icm, worker, loop, files[shm.ICMSide][0])
+		icm.send(control.Message{Kind: control.Attach, Peer: worker.id, Name: worker.unit.name, Loop: loop, Files: files[shm.ICMSide]})
+		worker.send(control.Message{Kind: control.Attach, Peer: icm.id, Timed: c.config.Telemetry.Stages, Loop: loop, Files: files[shm.WorkerSide]})
 	}
 	// A worker that cannot attach must fail its start, before it has taken another's place.
 	if worker.state == StateStarting && worker.hello.Confirms {
@@ -190,6 +194,7 @@ func (c *controller) tellAll(role Role, message control.Message) {
 // may the ICM decide which requests the worker never took.
 func (c *controller) detach(p *child) {
 	p.exited = true
+	c.figures.forget(p)
 	if p.setDeadline(nil); p.watch != nil {
 		p.watch.Stop()
 	}
