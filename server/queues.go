@@ -1,13 +1,12 @@
 package server
 
 import (
-	"maps"
-	"slices"
+	"context"
 
 	"github.com/weft/weft/server/internal/admission"
-	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/controller"
 	"github.com/weft/weft/server/internal/icm"
+	"github.com/weft/weft/server/internal/orders"
 )
 
 type (
@@ -21,6 +20,8 @@ type (
 	QueueEvent = controller.QueueEvent
 	// RequestStatus is a row of "weft requests".
 	RequestStatus = controller.RequestStatus
+	// QueueSize changes the limits of a queue.
+	QueueSize = orders.QueueSize
 	// Hold is where a queue is stopped.
 	Hold = admission.Hold
 )
@@ -44,14 +45,15 @@ const (
 // Failures joins the errors among answers.
 func Failures(answers []Overseen) error { return controller.Failures(answers) }
 
-// QueueSettings makes settings to store from the values of some keys of a queue. An empty instance is all.
-func QueueSettings(app, instance, queue string, values map[string]string) (settings []config.Setting, _ error) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		setting, err := config.NewSetting(config.Scope{App: app, Instance: instance}, config.JoinKey("app", "queues", queue, key), values[key])
-		if err != nil {
-			return nil, err
-		}
-		settings = append(settings, setting)
-	}
-	return settings, nil
+// Order gives an order about a queue or caches. Its outcome names those that have obeyed, also if others have failed.
+func Order(ctx context.Context, oversee controller.Overseer, o Oversight) (orders.Outcome, error) {
+	return controller.Order(ctx, oversee, o)
 }
+
+// ResizeQueue stores a queue's limits for each application that has it, and passes on the result of each rollout.
+func ResizeQueue(ctx context.Context, oversee controller.Overseer, deployer Deployer, size QueueSize, done func(result string)) error {
+	return controller.ResizeQueue(ctx, oversee, deployer, size, done)
+}
+
+// UnknownQueue is the error for a queue that no instance has.
+func UnknownQueue(name string, known []string) error { return controller.Unknown("queue", name, known) }

@@ -1,17 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/server"
 )
 
@@ -55,18 +52,11 @@ func clearCachesCommand() *cobra.Command {
 	found := addOversightFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		target := strings.Join(args, "/")
-		answers, err := found.oversee(cmd.Context(), server.Oversight{Action: server.ActionClearCaches, Target: target})
-		var known []string
-		for _, answer := range answers {
-			if known = append(known, answer.Known...); answer.Found {
-				fmt.Println("cleared", printable(target), "on", printable(answer.Instance))
-			}
+		done, err := server.Order(cmd.Context(), found.oversee, server.Oversight{Action: server.ActionClearCaches, Target: target})
+		for _, instance := range done.Instances {
+			fmt.Println("cleared", printable(target), "on", printable(instance))
 		}
-		if err = cmp.Or(err, server.Failures(answers)); err != nil || slices.ContainsFunc(answers, func(a server.Overseen) bool { return a.Found }) {
-			return err
-		}
-		slices.Sort(known)
-		return errors.New(nearmatch.Unknown("cache", target, slices.Compact(known)) + "; weft caches lists them")
+		return err
 	}
 	return cmd
 }

@@ -55,8 +55,12 @@ func lockCommand() *cobra.Command {
 		if options.Wait != server.WaitForever {
 			patience = max(options.Wait, leastPatience)
 		}
+		need := protocol.MayLock
+		if options.Request.Key.Reserved() {
+			need = protocol.MayAdminister
+		}
 		options.Dial = func(ctx context.Context) (*client.Client, error) {
-			return found.dial(ctx, protocol.MayLock, client.WithLabel(*label), client.WithTTL(ttl), client.WithPatience(patience))
+			return found.dial(ctx, need, client.WithLabel(*label), client.WithTTL(ttl), client.WithPatience(patience))
 		}
 		exit(server.RunLocked(options))
 		return nil

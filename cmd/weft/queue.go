@@ -1,17 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/nearmatch"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server"
 )
@@ -41,8 +38,6 @@ func holdQueueCommand() *cobra.Command {
 		hold := server.Hold(strings.ToLower(*at))
 		if hold == "" {
 			return errors.New("say where to hold the queue: --at entrance, exit or both")
-		} else if err := hold.Check(); err != nil {
-			return err
 		}
 		return found.orderQueue(cmd.Context(), server.Oversight{Action: server.ActionHold, Target: args[0], Hold: hold}, "is held at "+string(hold))
 	}
@@ -60,21 +55,12 @@ func releaseQueueCommand() *cobra.Command {
 
 // orderQueue names each instance that has obeyed, also if others have failed.
 func (f *oversightFlags) orderQueue(ctx context.Context, o server.Oversight, outcome string) error {
-	answers, err := f.oversee(ctx, o)
-	var known []string
-	var found bool
-	for _, answer := range answers {
-		if found, known = found || answer.Found, append(known, answer.Known...); answer.Found && answer.Error == "" {
-			fmt.Println(printable(o.Target), outcome, "on", printable(answer.Instance))
-		}
+	done, err := server.Order(ctx, f.oversee, o)
+	for _, instance := range done.Instances {
+		fmt.Println(printable(o.Target), outcome, "on", printable(instance))
 	}
-	for _, answer := range answers {
-		if found && answer.Down {
-			fmt.Fprintf(os.Stderr, "warning: %s is down and has missed this; repeat the command when it is back\n", printable(answer.Instance))
-		}
-	}
-	if err = cmp.Or(err, server.Failures(answers)); err == nil && !found {
-		return unknownQueue(o.Target, known)
+	for _, instance := range done.Missed {
+		fmt.Fprintf(os.Stderr, "warning: %s is down and has missed this; repeat the command when it is back\n", printable(instance))
 	}
 	return err
 }
@@ -101,50 +87,10 @@ func setQueueCommand() *cobra.Command {
 		if len(values) == 0 {
 			return errors.New("say what to change: --parallel, --length or --wait")
 		}
-		apps, err := found.appsWithQueue(cmd.Context(), args[0], *app)
-		if err != nil {
-			return err
-		}
+		size := server.QueueSize{Queue: args[0], App: *app, Instance: found.only, Values: values}
 		return found.withDeployer(cmd.Context(), protocol.MayAdminister, func(deployer server.Deployer) error {
-			for _, app := range apps {
-				settings, err := server.QueueSettings(app, found.only, args[0], values)
-				if err == nil {
-					err = printResult(deployer.Configure(cmd.Context(), app, settings, nil))
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
+			return server.ResizeQueue(cmd.Context(), found.oversee, deployer, size, func(result string) { fmt.Println(printable(result)) })
 		})
 	}
 	return cmd
-}
-
-// appsWithQueue asks the instances, since only they know what the code declares. only may be empty.
-func (f *oversightFlags) appsWithQueue(ctx context.Context, name, only string) (apps []string, _ error) {
-	answers, err := f.oversee(ctx, server.Oversight{Action: server.ActionQueues})
-	var known []string
-	for _, answer := range answers {
-		for _, q := range answer.Queues {
-			if known = append(known, q.Name); q.Name == name {
-				apps = append(apps, q.Apps...)
-			}
-		}
-	}
-	slices.Sort(apps)
-	switch {
-	case len(apps) == 0:
-		return nil, cmp.Or(err, server.Failures(answers), unknownQueue(name, known))
-	case only == "":
-		return slices.Compact(apps), nil
-	case !slices.Contains(apps, only):
-		return nil, fmt.Errorf("the application %q has no queue %s; weft queues lists them", only, name)
-	}
-	return []string{only}, nil
-}
-
-func unknownQueue(name string, known []string) error {
-	slices.Sort(known)
-	return errors.New(nearmatch.Unknown("queue", name, slices.Compact(known)) + "; weft queues lists them")
 }

@@ -50,7 +50,7 @@ func checkFilter(o server.Oversight, answers []server.Overseen) error {
 		queues, apps = append(queues, answer.Known...), append(apps, answer.Apps...)
 	}
 	if o.Filter.Queue != "" && !slices.Contains(queues, o.Filter.Queue) {
-		return unknownQueue(o.Filter.Queue, queues)
+		return server.UnknownQueue(o.Filter.Queue, queues)
 	}
 	if slices.Sort(apps); o.Filter.App != "" && !slices.Contains(apps, o.Filter.App) {
 		return errors.New(nearmatch.Unknown("application", o.Filter.App, slices.Compact(apps)) + "; weft apps lists them")

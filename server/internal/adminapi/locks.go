@@ -22,7 +22,7 @@ func (s *Server) routeLocks() {
 	route(s, "POST /v1/owners/{id}/lock", s.mayUseOwner, http.StatusOK, s.lock)
 	route(s, "POST /v1/owners/{id}/unlock", s.mayUseOwner, http.StatusOK, s.unlock)
 	route(s, "POST /v1/owners/{id}/rollback", s.mayUseOwner, http.StatusOK, s.rollback)
-	route(s, "POST /v1/owners/{id}/handover", needs(protocol.MayLock), http.StatusCreated, s.handOver)
+	route(s, "POST /v1/owners/{id}/handover", s.mayHandOver, http.StatusCreated, s.handOver)
 	route(s, "GET /v1/locks", needs(central.ScopesToList...), http.StatusOK, listing(s.services.List))
 	route(s, "GET /v1/waiters", needs(central.ScopesToList...), http.StatusOK, listing(s.services.Waiters))
 	route(s, "GET /v1/stats", needs(central.ScopesForStats...), http.StatusOK, func(call) (Stats, error) { return NewStats(s.services.Stats()), nil })
@@ -33,8 +33,10 @@ func (s *Server) mayUseOwner(c call) error {
 	if c.grant.Retired && !s.owner(c).OpenedWith(c.grant.Name) {
 		return c.grant.RequireCurrent()
 	}
-	return c.grant.Require(protocol.MayLock)
+	return cmp.Or(c.grant.Require(protocol.MayLock), s.owner(c).MayUse(c.grant))
 }
+
+func (s *Server) mayHandOver(c call) error { return cmp.Or(c.grant.RequireCurrent(), s.mayUseOwner(c)) }
 
 // The bodies of answers.
 type (
@@ -110,7 +112,7 @@ func (s *Server) lock(c call) (granted, error) {
 	}](c)
 	locks, locksErr := parseLocks(body.Locks)
 	wait, err := parseDuration("wait", body.Wait, 0)
-	if err := cmp.Or(bodyErr, locksErr, err); err != nil {
+	if err := cmp.Or(bodyErr, locksErr, err, central.MayTake(c.grant, locks)); err != nil {
 		return granted{}, err
 	}
 	if wait > maxWait {

@@ -76,6 +76,9 @@ func (f *File) Restore(ctx context.Context, at store.Location, consent Consent) 
 			if err := raiseFloor(tx, f.Token, f.Created, time.Now()); err != nil {
 				return err
 			}
+			if err := tx.EndSignIns(); err != nil { // or a link would work twice
+				return err
+			}
 			return tx.Audit(localAction("restore", "the backup of "+created))
 		},
 	})

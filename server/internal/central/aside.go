@@ -21,6 +21,9 @@ type aside struct {
 
 // lock runs a request for locks, aside if that takes a long search.
 func (c *connection) lock(r *enqueue.Request) (uint64, error) {
+	if err := MayTake(c.grant(), r.Locks); err != nil {
+		return 0, err
+	}
 	r.Quick = len(c.aside) < maxAside
 	token, err := c.server.table.Lock(&c.batch, r)
 	if err != enqueue.ErrLongSearch { //nolint:errorlint // it is never wrapped, and every request passes here

@@ -20,6 +20,7 @@ import (
 	"github.com/weft/weft/server/internal/journal"
 	"github.com/weft/weft/server/internal/message"
 	"github.com/weft/weft/server/internal/session"
+	"github.com/weft/weft/server/internal/signin"
 	"github.com/weft/weft/server/internal/statedir"
 	"github.com/weft/weft/server/internal/store"
 )
@@ -80,6 +81,8 @@ type Server struct {
 	claim      *os.File
 	database   *store.Store
 	audits     auditQueue
+	events     *eventLog
+	signIns    *signin.Book
 	messages   *message.Server
 	daemons    *daemon.Service
 	sessions   *session.Service
@@ -103,6 +106,7 @@ type Server struct {
 	stirred   atomic.Bool          // a request has run since the last tick
 	dozing    atomic.Pointer[doze] // set while nothing happens and no lease is near its end
 	listing   sync.Mutex
+	searching sync.Mutex
 	collector *collector
 
 	life    context.Context
@@ -123,6 +127,7 @@ func Open(options Options) (*Server, error) {
 	s := &Server{options: options, log: cmp.Or(options.Logger, slog.Default()), connections: map[*connection]struct{}{}}
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	s.audits.added, s.audits.tried = make(chan struct{}, 1), make(chan struct{})
+	s.events = newEventLog()
 	s.closing = sync.OnceValue(s.close)
 	var err error
 	if s.claim, err = statedir.Claim(options.Dir, ClaimName); err != nil {
@@ -133,7 +138,7 @@ func Open(options Options) (*Server, error) {
 		s.listeners = append(s.listeners, options.Listener)
 	}
 	// Listening comes before recovery, so that a port in use changes nothing.
-	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openDaemons, s.openMessages, s.openSessions, s.serveTokens, s.serveAuditLog, s.serveBackups} {
+	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openDaemons, s.openMessages, s.openSessions, s.serveTokens, s.serveAuditLog, s.serveEvents, s.serveSignIns, s.serveBackups} {
 		if err := step(); err != nil {
 			s.Close()
 			return nil, err
@@ -151,6 +156,7 @@ func Open(options Options) (*Server, error) {
 	s.running.Go(func() { s.daemons.Run(s.life) })
 	s.running.Go(func() { s.sessions.Run(s.life) })
 	s.running.Go(s.keepAuditLog)
+	s.running.Go(s.keepEvents)
 	context.AfterFunc(s.life, s.hangUp)
 	return s, nil
 }

@@ -1,6 +1,7 @@
 package central
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -52,9 +53,9 @@ func callFor(key string, request *protocol.Request) enqueue.Call {
 	return enqueue.Call{Key: enqueue.CallKey(name[:]), Seq: binary.LittleEndian.Uint64(digest[:]) | 1}
 }
 
-// OpenOwner makes an owner and returns its ID. credential is the name of the caller's token.
+// OpenOwner makes an owner and returns its ID. credential is the name of the caller's token, or empty for central services.
 func (s *Server) OpenOwner(ttl time.Duration, who protocol.Identity, credential, idempotencyKey string) (id string, err error) {
-	terms := enqueue.Terms{ID: newLeaseID(), TTL: ttl, Identity: who, Credential: credential, Detached: true}
+	terms := enqueue.Terms{ID: newLeaseID(), TTL: ttl, Identity: who, Credential: cmp.Or(credential, ownCredential), Detached: true}
 	if idempotencyKey != "" {
 		terms.OpenedBy = callFor(credential+"."+idempotencyKey, &protocol.Request{Type: protocol.TypeOpenLease, TTL: ttl, Identity: who})
 	}

@@ -87,7 +87,9 @@ func (c *connection) runUnderLease(r *protocol.Request, reply *protocol.Reply) (
 		reply.Type, reply.Lease = protocol.TypeLease, c.server.heirOf(c.lease, request.Call)
 		_, err = table.HandOver(b, &request, reply.Lease, r.TTL)
 	case protocol.TypeAdopt:
-		reply.Value, err = table.Adopt(b, &request, r.Lease)
+		if err = c.server.Owner(protocol.OwnerID{Lease: r.Lease}.String(), "").MayUse(c.grant()); err == nil {
+			reply.Value, err = table.Adopt(b, &request, r.Lease)
+		}
 	case protocol.TypeWatch:
 		err = table.Watch(b, &request)
 	case protocol.TypeRenew:

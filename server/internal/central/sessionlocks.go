@@ -108,6 +108,8 @@ func (l *sessionLocks) leaseOf(app string) protocol.LeaseID {
 func (l *sessionLocks) Lock(owner keeper.Name, lock protocol.Lock, label string) (uint64, error) {
 	if lock.Mode != protocol.Exclusive && lock.Mode != protocol.Shared {
 		return 0, protocol.Errorf(protocol.CodeInvalid, "a session's lock is shared or exclusive")
+	} else if lock.Key.Reserved() {
+		return 0, errReserved(lock.Key)
 	}
 	own, err := l.rows(protocol.Filter{Key: lock.Key, Literal: true, Mode: lock.Mode, Owner: protocol.OwnerID{Lease: l.leaseOf(owner.App), Number: uint64(owner.Key)}})
 	if err != nil {

@@ -19,6 +19,8 @@ import (
 type Central struct {
 	Address      string `toml:"address"`
 	AdminAddress string `toml:"admin_address"`
+	// AdminHosts are further names under which a browser may reach the console.
+	AdminHosts []string `toml:"admin_hosts"`
 
 	// Database is the URL of PostgreSQL, or empty for SQLite. It may hold a password.
 	Database string `toml:"database"`
@@ -68,6 +70,7 @@ func (c Central) check() error {
 	return cmp.Or(
 		checkAddress("central.address", c.Address),
 		checkAddress("central.admin_address", c.AdminAddress),
+		checkAdminHosts(c.AdminHosts),
 		within("central.max_locks", c.MaxLocks, 1, 1<<30),
 		within("central.max_locks_per_lease", c.MaxLocksPerLease, 1, 1<<30),
 		within("central.max_waiters", c.MaxWaiters, 1, 1<<23),
@@ -80,6 +83,15 @@ func (c Central) check() error {
 		within("central.max_daemon_memory", c.MaxDaemonMemory, 4<<20, 1<<40),
 		within("central.max_sessions", c.MaxSessions, 1, 1<<30),
 	)
+}
+
+func checkAdminHosts(hosts []string) error {
+	for _, host := range hosts {
+		if host == "" || strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+			return fmt.Errorf(`central.admin_hosts has %.64q; write host names like "weft.example.com", without a scheme, port or *`, host)
+		}
+	}
+	return nil
 }
 
 func checkAddress(key, address string) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/invalidation"
+	"github.com/weft/weft/server/internal/orders"
 	"github.com/weft/weft/shm"
 )
 
@@ -21,7 +22,7 @@ import (
 // workers, so that it goes on while none runs, and so that no application can speak for another.
 
 const (
-	functionCaches = "weft.caches" // as functionQueues
+	functionCaches = orders.Caches // as functionQueues
 
 	hubTimeout = 3 * time.Second
 	hubPause   = 100 * time.Millisecond

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/orders"
 )
 
 // Action is what a Command asks of an instance.
@@ -56,6 +57,7 @@ func (c *controller) functions() *client.Functions {
 	c.serveRollouts(functions)
 	functions.Register(functionProcesses, client.JSON(func(context.Context, struct{}) ([]Status, error) { return c.status(), nil }))
 	functions.Register(functionOversee, client.JSON(c.oversee))
+	functions.Register(orders.Restart, client.JSON(c.restartAudited))
 	functions.Register(catalog.Report, client.JSON(c.reportApplications))
 	functions.Register(functionServices, client.JSON(c.listServices))
 	functions.Register(functionServiceOrder, client.JSON(c.orderService))

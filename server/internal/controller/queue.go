@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/server/internal/admission"
+	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/icm"
@@ -19,7 +20,7 @@ import (
 // This file carries the settings of queues to workers, and the events of queues to the operator.
 
 // QueueTopic is where controllers publish a QueueEvent, as JSON.
-const QueueTopic = "weft.queues"
+const QueueTopic = central.QueueTopic
 
 const (
 	// eventPatience is how long an event waits for central services.

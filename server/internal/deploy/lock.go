@@ -13,7 +13,7 @@ import (
 )
 
 // LockName is that of the lock which a rollout holds, with its application as the key.
-const LockName = "weft.deploy"
+const LockName = central.DeployLock
 
 // lockTTL is how long a crash between taking the lock and recording its owner holds up the next rollout.
 const lockTTL = 3 * time.Second

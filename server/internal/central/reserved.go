@@ -1,0 +1,52 @@
+package central
+
+import (
+	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/credentials"
+)
+
+const (
+	// DeployLock is the name of the lock which a rollout holds, with its application as the field.
+	DeployLock = "weft.deploy"
+	// stepLock is the same for a release's one-time steps, whose process takes it.
+	stepLock = "weft.step"
+	// ownCredential is that of the owners which central services open for themselves. No token can have this name.
+	ownCredential = "central services"
+)
+
+// MayTake refuses the system's own locks to a token that could stall others with them.
+// Central services take those of daemons and sessions themselves, on a worker's behalf.
+func MayTake(grant *credentials.Grant, locks []protocol.Lock) error {
+	for _, lock := range locks {
+		if lock.Key.Reserved() && !mayTakeReserved(grant, lock.Key) {
+			return errReserved(lock.Key)
+		}
+	}
+	return nil
+}
+
+func mayTakeReserved(grant *credentials.Grant, key protocol.Key) bool {
+	if fields := key.Fields(); len(fields) > 0 && fields[0] != nil {
+		switch app := *fields[0]; key.Name() {
+		case DeployLock:
+			return grant.Scopes.Allow(protocol.MayDeploy(app))
+		case stepLock:
+			_, own, worker := credentials.ParseWorkerName(grant.Name)
+			return worker && own == app || grant.Scopes.Allow(protocol.MayJoin)
+		}
+	}
+	return grant.Scopes.Allow(protocol.MayAdminister)
+}
+
+func errReserved(key protocol.Key) error {
+	return protocol.Errorf(protocol.CodeForbidden, "the lock %v is the system's own, as are all whose names begin with %q; choose another name, or use the admin token",
+		key, protocol.ReservedPrefix)
+}
+
+// MayUse keeps the owners of central services, whose IDs a listing shows, from all but an administrator.
+func (o Owner) MayUse(grant *credentials.Grant) error {
+	if o.OpenedWith(ownCredential) {
+		return grant.Require(protocol.MayAdminister)
+	}
+	return nil
+}
