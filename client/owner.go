@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/lockwait"
 	"github.com/weft/weft/protocol"
 )
 
@@ -122,6 +123,7 @@ func (o *Owner) enter(ctx context.Context) error {
 // acquire runs a call whose answer is a grant, and makes l stand for it.
 func (o *Owner) acquire(ctx context.Context, call *call, l *Lock) (*Lock, error) {
 	defer call.recycle()
+	defer lockwait.Begin(ctx).End()
 	c := o.client
 	l.owner, l.values = o, ctx
 	l.outer, _ = ctx.Value(lockKey{c}).(*Lock)

@@ -97,7 +97,7 @@ func (b *body) await() error {
 		} else if b.queue.Len() > 0 {
 			break
 		} else {
-			x.wait(deadline)
+			x.waitFor(&x.times.waited().body, deadline)
 		}
 	}
 	return nil

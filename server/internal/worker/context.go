@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/lockwait"
 	"github.com/weft/weft/internal/tracekey"
 )
 
@@ -78,6 +79,9 @@ func (c *requestContext) String() string        { return "weft request context" 
 func (c *requestContext) Value(key any) any {
 	if key == (exchangeKey{}) {
 		return c.exchange
+	}
+	if key == (lockwait.Key{}) && c.exchange.link.timed {
+		return &c.exchange.times.waited().locks
 	}
 	if key == (tracekey.Key{}) {
 		if trace := traceInFields(c.exchange.head.Fields); trace.Valid() {

@@ -44,6 +44,7 @@ type exchange struct {
 	response response
 	body     body
 
+	times       times
 	scope       requestscope.Scope
 	hijacked    atomic.Pointer[socket]
 	holders     atomic.Int32 // beyond the handler: the socket that it hijacked
@@ -208,7 +209,7 @@ func (x *exchange) takeCredit(want int) (int, error) {
 			x.credit -= n
 			return n, nil
 		} else {
-			x.wait(deadline)
+			x.waitFor(&x.times.waited().credit, deadline)
 		}
 	}
 	return 0, x.gone
@@ -222,7 +223,11 @@ func sendReply[T protocol.Text](x *exchange, flags protocol.Flags, before []byte
 		if err != nil {
 			return err
 		}
-		room, ok := x.link.reserve(x, size)
+		header := protocol.Header{Type: protocol.TypeHTTPReply, Flags: flags, Stream: x.stream}
+		if size < left {
+			header.Flags &^= protocol.FlagEnd | protocol.FlagClose
+		}
+		room, ok := x.link.reserve(x, header.Flags, size)
 		if !ok {
 			return errClientGone
 		}
@@ -230,10 +235,6 @@ func sendReply[T protocol.Text](x *exchange, flags protocol.Flags, before []byte
 		free, before = fill(free, before)
 		free, data = fill(free, data)
 		_, after = fill(free, after)
-		header := protocol.Header{Type: protocol.TypeHTTPReply, Flags: flags, Stream: x.stream}
-		if size < left {
-			header.Flags &^= protocol.FlagEnd | protocol.FlagClose
-		}
 		if x.link.commit(room, header); size == left {
 			return nil
 		}

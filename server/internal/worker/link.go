@@ -25,6 +25,7 @@ type link struct {
 	*control.Link
 	worker  *worker
 	icm     int
+	timed   bool     // the ICM wants the times of each exchange
 	bell    *os.File // Bell, in Go's poller
 	reader  sync.WaitGroup
 	drained atomic.Bool
@@ -167,20 +168,26 @@ func (k *link) begin(frame protocol.Frame, arrived *exchangeList) error {
 }
 
 // reserve locks the link and returns room for the payload of one of x's frames.
-// If it succeeds, commit must follow.
-func (k *link) reserve(x *exchange, size int) (room []byte, ok bool) {
+// If it succeeds, commit must follow, with the same flags.
+func (k *link) reserve(x *exchange, flags protocol.Flags, size int) (room []byte, ok bool) {
+	before := k.timesSize(flags)
 	k.mu.Lock()
 	// Once a stream has ended, its number may belong to another request.
 	for !k.closed && k.streams[x.stream] == x {
-		room, err := k.Out.Reserve(protocol.HeaderSize + size)
+		room, err := k.Out.Reserve(before + protocol.HeaderSize + size)
 		if err == nil {
-			return room, true
+			if before > 0 {
+				x.putTimes(room)
+			}
+			return room[before:], true
 		}
 		if !errors.Is(err, shm.ErrFull) {
 			Die(fmt.Errorf("the link to the ICM is corrupt: %w", err))
 		}
 		k.Out.Wake()
+		began := clock()
 		k.room.Wait()
+		x.times.waited().ring.addSince(began)
 	}
 	k.mu.Unlock()
 	return nil, false
@@ -188,17 +195,19 @@ func (k *link) reserve(x *exchange, size int) (room []byte, ok bool) {
 
 func (k *link) commit(room []byte, header protocol.Header) {
 	header.Put(room, len(room)-protocol.HeaderSize)
-	k.Out.Commit(len(room))
-	if header.Flags.Has(protocol.FlagEnd) {
+	k.Out.Commit(k.timesSize(header.Flags) + len(room))
+	if rang := k.Out.Wake(); header.Flags.Has(protocol.FlagEnd) {
+		if rang {
+			k.streams[header.Stream].times.ended = 0 // the ICM may have had the processor since
+		}
 		k.streams[header.Stream] = nil
 	}
-	k.Out.Wake()
 	k.mu.Unlock()
 }
 
 // send sends a small frame, unless the stream is over.
 func (k *link) send(x *exchange, kind protocol.Type, flags protocol.Flags, payload []byte) {
-	if room, ok := k.reserve(x, len(payload)); ok {
+	if room, ok := k.reserve(x, flags, len(payload)); ok {
 		copy(room[protocol.HeaderSize:], payload)
 		k.commit(room, protocol.Header{Type: kind, Flags: flags, Stream: x.stream})
 	}

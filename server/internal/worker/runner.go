@@ -5,6 +5,7 @@ package worker
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/weft/weft/server/internal/http1"
 )
@@ -59,7 +60,8 @@ type runQueue struct {
 
 // runner is a goroutine that serves requests, and the memory it lends to each.
 type runner struct {
-	wake chan struct{}
+	wake    chan struct{}
+	justNow time.Duration // when its latest reply ended, or 0 if it may have waited since
 	scratch
 }
 
@@ -94,7 +96,7 @@ func (q *runQueue) callRunner() {
 func (q *runQueue) run(r *runner) {
 	q.link.awaitWriter()
 	for x := q.take(r, true); x != nil; x = q.take(r, false) {
-		x.serve(&r.scratch)
+		r.serveTimed(x)
 		if cap(r.out) > maxKeptBuffer {
 			r.out = nil
 		}
@@ -117,7 +119,7 @@ func (q *runQueue) take(r *runner, wasCalled bool) *exchange {
 		if len(q.idle) == maxIdleRunners {
 			break
 		}
-		q.idle = append(q.idle, r)
+		q.idle, r.justNow = append(q.idle, r), 0
 		q.mu.Unlock()
 		_, isNeeded := <-r.wake
 		q.link.awaitWriter()

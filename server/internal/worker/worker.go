@@ -171,7 +171,7 @@ func (w *worker) obey(message control.Message) {
 			Die(fmt.Errorf("joining the controller: %w", err))
 		}
 	case control.Attach:
-		if err := w.attach(message.Peer, message.Files); err != nil {
+		if err := w.attach(message); err != nil {
 			Die(fmt.Errorf("cannot attach to the ICM: %w", err))
 		}
 	case control.Attached:
@@ -217,14 +217,14 @@ func (w *worker) beat() {
 	}
 }
 
-func (w *worker) attach(icm int, files []int) error {
-	k, err := openLink(w, icm, files)
+func (w *worker) attach(message control.Message) error {
+	k, err := openLink(w, message.Peer, message.Files)
 	if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.links[k] = struct{}{}
+	w.links[k], k.timed = struct{}{}, message.Timed
 	k.reader.Go(k.listen)
 	return nil
 }
