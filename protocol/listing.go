@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -159,4 +160,9 @@ func (s *Stats) code(c *wire.Codec) {
 	}
 	wire.Number(c, &s.Recovering)
 	codeUsages(c, &s.Largest)
+}
+
+// CompareRows orders by name, then by key with shorter values first, so that numbers rise.
+func CompareRows(a, b LockRow) int {
+	return cmp.Or(cmp.Compare(a.Key.Name(), b.Key.Name()), cmp.Compare(a.Key, b.Key), a.Since.Compare(b.Since))
 }

@@ -154,7 +154,7 @@ func (q *locksQuery) writeTable(out *bufio.Writer, rows iter.Seq2[client.Row, er
 	var pending []client.Row
 	flush := func() {
 		if !q.waiters {
-			slices.SortFunc(pending, compareRows)
+			slices.SortFunc(pending, protocol.CompareRows)
 		}
 		for _, r := range pending {
 			table.row(r.Key.String(), r.Mode.String(), fmt.Sprint(r.OwnerCount), fmt.Sprint(r.TransactionCount), age(r.Since),
@@ -173,11 +173,6 @@ func (q *locksQuery) writeTable(out *bufio.Writer, rows iter.Seq2[client.Row, er
 		}
 	}
 	return nil
-}
-
-// compareRows orders by name, then by key with shorter values first, so that numbers rise.
-func compareRows(a, b client.Row) int {
-	return cmp.Or(cmp.Compare(a.Key.Name(), b.Key.Name()), cmp.Compare(a.Key, b.Key), a.Since.Compare(b.Since))
 }
 
 func pidCell(pid uint32) string {

@@ -30,7 +30,8 @@ func main() {
 	root.AddCommand(queuesCommand(), queueCommand(), requestsCommand(), cachesCommand())
 	root.AddCommand(deployCommand(), rollbackCommand(), promoteCommand(), releasesCommand(), appsCommand(), startCommand(), undeployCommand())
 	root.AddCommand(daemonCommand(), daemonsCommand())
-	root.AddCommand(sessionsCommand())
+	root.AddCommand(connsCommand())
+	root.AddCommand(sessionsCommand(), consoleCommand())
 	if err := root.Execute(); err != nil {
 		exit(1, err)
 	}

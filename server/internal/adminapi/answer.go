@@ -52,7 +52,7 @@ func invalid(format string, args ...any) error {
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err error) {
-	if writeDaemonError(w, err) {
+	if writeDaemonError(w, err) || writeCallError(w, r, err) {
 		return
 	}
 	if errors.Is(err, context.Canceled) {

@@ -31,8 +31,8 @@ func readBody[T any](c call) (body T, err error) {
 
 func readAll(c call) ([]byte, error) {
 	text, err := io.ReadAll(c.Body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, protocol.Exceeded("body_bytes", "a body may have at most %d bytes", maxBodyBytes)
+	if large, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, protocol.Exceeded("body_bytes", "a body may have at most %d bytes", large.Limit)
 	} else if err != nil {
 		return nil, invalid("the body did not arrive whole")
 	}

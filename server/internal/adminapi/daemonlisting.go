@@ -2,11 +2,7 @@ package adminapi
 
 import (
 	"cmp"
-	"net/url"
-	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol"
@@ -69,32 +65,8 @@ func readDaemonFilter(c call, names ...string) (filter client.DaemonFilter, err 
 	}
 	filter.Class, filter.App = query["class"], query["app"]
 	if filter.After, err = strconv.ParseUint(cmp.Or(query["after"], "0"), 10, 64); err != nil {
-		return filter, invalid(`the parameter "after": give it the "next" of the previous page`)
+		return filter, errCursor
 	}
-	if limit, given := query["limit"]; given {
-		if filter.Limit, err = strconv.Atoi(limit); err != nil || filter.Limit < 1 || filter.Limit > protocol.MaxPageRows {
-			return filter, invalid(`the parameter "limit": choose from 1 to %d`, protocol.MaxPageRows)
-		}
-	}
-	return filter, nil
-}
-
-// readQuery allows each of some parameters once.
-func readQuery(c call, names ...string) (map[string]string, error) {
-	query, err := url.ParseQuery(c.URL.RawQuery)
-	if err != nil {
-		return nil, invalid("the query is malformed: %v", err)
-	}
-	parameters := map[string]string{}
-	for name, values := range query {
-		switch parameters[name] = values[0]; {
-		case !slices.Contains(names, name):
-			return nil, invalid("the parameter %.64q is not one of %s", name, strings.Join(names, ", "))
-		case len(values) > 1:
-			return nil, invalid("the parameter %q is given twice", name)
-		case !utf8.ValidString(values[0]):
-			return nil, invalid("the parameter %q is not valid UTF-8", name)
-		}
-	}
-	return parameters, nil
+	filter.Limit, err = parseLimit(query, 0, protocol.MaxPageRows)
+	return filter, err
 }

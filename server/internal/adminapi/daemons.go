@@ -17,7 +17,6 @@ const defaultDaemonTimeout = 30 * time.Second
 
 func (s *Server) routeDaemons() {
 	// The manager checks scopes, and writes the audit log.
-	current := func(c call) error { return c.grant.RequireCurrent() }
 	route(s, "POST /v1/daemons", current, http.StatusCreated, changing(s, startDaemon))
 	route(s, "POST /v1/daemons/{id}/send", current, http.StatusOK, changing(s, sendToDaemon))
 	route(s, "POST /v1/daemons/{id}/ask", current, http.StatusOK, changing(s, askDaemon))

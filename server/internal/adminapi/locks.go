@@ -24,6 +24,8 @@ func (s *Server) routeLocks() {
 	route(s, "POST /v1/owners/{id}/rollback", s.mayUseOwner, http.StatusOK, s.rollback)
 	route(s, "POST /v1/owners/{id}/handover", s.mayHandOver, http.StatusCreated, s.handOver)
 	route(s, "GET /v1/locks", needs(central.ScopesToList...), http.StatusOK, listing(s.services.List))
+	route(s, "GET /v1/locks/search", needs(central.ScopesToList...), http.StatusOK, s.searchLocks)
+	route(s, "POST /v1/locks/remove", needs(protocol.MayAdminister), http.StatusOK, s.removeLocks)
 	route(s, "GET /v1/waiters", needs(central.ScopesToList...), http.StatusOK, listing(s.services.Waiters))
 	route(s, "GET /v1/stats", needs(central.ScopesForStats...), http.StatusOK, func(call) (Stats, error) { return NewStats(s.services.Stats()), nil })
 }

@@ -8,12 +8,14 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/credentials"
+	"github.com/weft/weft/server/internal/signin"
 )
 
 const (
@@ -34,6 +36,7 @@ const (
 // Options configure a Server.
 type Options struct {
 	MaxConnections int
+	Hosts          []string // names under which a browser may ask, beside the host's own and any IP address
 	Logger         *slog.Logger
 }
 
@@ -45,6 +48,9 @@ type Server struct {
 	mux         http.ServeMux
 	connections atomic.Int64
 	endWaits    context.CancelCauseFunc
+	hosts       []string
+	traffic     sampler
+	sampling    sync.WaitGroup
 }
 
 var errStopping = protocol.Errorf(protocol.CodeUnavailable, "central services are stopping; send the request again")
@@ -59,6 +65,14 @@ func Serve(services *central.Server, listener net.Listener, options Options) *Se
 	waits, s.endWaits = context.WithCancelCause(context.Background())
 	s.routeLocks()
 	s.routeDaemons()
+	s.routeConsole()
+	s.routeSystem()
+	s.routeOversight()
+	s.routeApps()
+	s.routeSessions()
+	s.routeRecords()
+	route(s, "GET /v1/traffic", needs(protocol.MayRead), http.StatusOK, s.listTraffic)
+	s.sampling.Go(func() { s.keepSampling(waits) })
 	s.mux.HandleFunc("/", s.answerUnrouted)
 	s.http = http.Server{
 		Handler: &s.mux, MaxHeaderBytes: maxHeaderBytes,
@@ -96,6 +110,7 @@ func (s *Server) Close() {
 	if s.http.Shutdown(ctx) != nil {
 		s.http.Close()
 	}
+	s.sampling.Wait()
 }
 
 // call is an authenticated request.
@@ -103,7 +118,8 @@ type call struct {
 	*http.Request
 	reply http.ResponseWriter
 	grant *credentials.Grant
-	key   string // its Idempotency-Key
+	pass  signin.Pass // of a browser that has signed in
+	key   string      // its Idempotency-Key
 }
 
 const maxKeyBytes = 255
@@ -145,10 +161,17 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (call, err
 		return c, protocol.Exceeded("connections", "no more than %d connections are allowed", s.options.MaxConnections)
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
+	if strings.EqualFold(scheme, consoleScheme) {
+		err := s.admitBrowser(w, r)
+		if err == nil {
+			c.pass, err = s.services.SignIns().Check(r.Context(), token)
+		}
+		if c.grant = c.pass.Grant; err != nil {
+			return c, err
+		}
+	} else if !strings.EqualFold(scheme, "Bearer") {
 		return c, protocol.Errorf(protocol.CodeUnauthorized, `send "Authorization: Bearer TOKEN", with the contents of client.token in the state directory`)
-	}
-	if c.grant = s.services.Authenticate(token); c.grant == nil {
+	} else if c.grant = s.services.Authenticate(token); c.grant == nil {
 		return c, protocol.Errorf(protocol.CodeUnauthorized, "the token is not one of this system, or has been revoked; use the contents of client.token in its state directory")
 	}
 	if keys := r.Header["Idempotency-Key"]; len(keys) > 0 && r.Method == http.MethodPost {
@@ -176,5 +199,5 @@ func (s *Server) answerUnrouted(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusMethodNotAllowed, failure{Error: "this path takes " + strings.Join(allowed, " or "), Code: "wrong_method"})
 		return
 	}
-	writeJSON(w, http.StatusNotFound, failure{Error: "there is no such path; docs/lock-api.md and docs/daemon-api.md list them", Code: "no_such_path"})
+	writeJSON(w, http.StatusNotFound, failure{Error: "there is no such path; docs/admin-api.md, docs/lock-api.md and docs/daemon-api.md list them", Code: "no_such_path"})
 }

@@ -95,7 +95,7 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 		services.Close()
 		return deployErr
 	}
-	api := adminapi.Serve(services, listener, adminapi.Options{MaxConnections: c.MaxConnections, Logger: log})
+	api := adminapi.Serve(services, listener, adminapi.Options{MaxConnections: c.MaxConnections, Hosts: c.AdminHosts, Logger: log})
 	_ = channel.Send(control.Message{Kind: control.Accepting}) // a controller that is gone asks to stop
 	select {
 	case <-stopAsked.Done():

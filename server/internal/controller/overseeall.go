@@ -21,7 +21,7 @@ const (
 	pathOversee = "/system/oversee"
 	// Both take an Oversight. Central services return a list of Overseen, and a controller, which has only the second, one.
 	functionQueues  = orders.Queues
-	functionOversee = "weft.oversee"
+	functionOversee = orders.Ask
 )
 
 func (o Oversight) function() string {

@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/latency"
+	"github.com/weft/weft/server/internal/orders"
 	"github.com/weft/weft/server/internal/process"
 	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
@@ -22,13 +23,13 @@ import (
 // The actions of an Oversight that read them.
 const (
 	ActionSnapshot Action = "top"
-	ActionSlow     Action = "slow"
+	ActionSlow     Action = orders.Slow
 )
 
 const (
 	pathSnapshot = "/snapshot"
 	// functionSnapshot is functionOversee for ActionSnapshot, which needs only the scope to read.
-	functionSnapshot = "weft.snapshot"
+	functionSnapshot = orders.Snapshot
 )
 
 // Snapshot is an instance at one moment. Rates are the difference between two.

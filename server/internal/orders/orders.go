@@ -11,6 +11,11 @@ const (
 	Command   = "weft.instance.command" // a controller.Command, to nothing
 	Queues    = "weft.queues"           // a controller.Oversight, to a list of controller.Overseen
 	Caches    = "weft.caches"           // the same
+	Snapshot  = "weft.snapshot"         // the same
+	Ask       = "weft.oversee"          // the same, for any action
+
+	Connections = "weft.conns"   // a kernelwatch.Query, to a kernelwatch.Listing
+	Cluster     = "weft.cluster" // nothing, to a list of the members of central services
 
 	Oversee = "weft.oversee.order" // an Order, to an Outcome
 	Resize  = "weft.queue.resize"  // a QueueSize, to the result of each rollout
@@ -22,6 +27,7 @@ const (
 	Hold        = "queue hold"
 	Release     = "queue release"
 	ClearCaches = "caches clear"
+	Slow        = "slow"
 )
 
 // Order is for a queue or for caches. It has the JSON of a controller.Oversight, and in part of a controller.Command.
