@@ -4,6 +4,7 @@ package server
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"runtime/pprof"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/controller"
+	"github.com/weft/weft/server/internal/diagnose"
 	"github.com/weft/weft/server/internal/icm"
 )
 
@@ -95,6 +97,11 @@ func runChild(envProfile string, run func(*control.Channel) error) error {
 	if err != nil {
 		return err
 	}
+	if err := inheritFilter(channel); err != nil {
+		return err
+	}
+	slog.SetDefault(diagnose.NewLogger(os.Stderr))
+	channel.AnswerWith(diagnose.Answerers())
 	if path := os.Getenv(envProfile); path != "" {
 		profile, err := os.Create(path)
 		if err != nil {

@@ -32,6 +32,8 @@ func main() {
 	root.AddCommand(daemonCommand(), daemonsCommand())
 	root.AddCommand(connsCommand())
 	root.AddCommand(sessionsCommand(), consoleCommand())
+	root.AddCommand(topCommand(), slowCommand())
+	root.AddCommand(logsCommand(), logLevelCommand(), debugCommand())
 	if err := root.Execute(); err != nil {
 		exit(1, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/enqueue"
+	"github.com/weft/weft/server/internal/kernelwatch"
 )
 
 const (
@@ -33,6 +34,7 @@ type connection struct {
 
 	admitted atomic.Pointer[admission]
 	lease    *enqueue.Lease
+	told     *protocol.Cluster // nil unless the client follows the members
 
 	batch    enqueue.Batch
 	request  protocol.Request
@@ -49,7 +51,7 @@ type connection struct {
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	stream := s.secure(rawsocket.Wrap(socket, (&poller{latest: &s.lastPoller}).poll))
+	stream := s.secure(kernelwatch.Observe(rawsocket.Wrap(socket, (&poller{latest: &s.lastPoller}).poll)))
 	c := &connection{server: s, socket: socket, stream: stream, done: make(chan struct{}), wake: make(chan struct{}, 1)}
 	c.batch.Recycler, c.batch.Pause = new(enqueue.Recycler), s.newPacer(restOfSurveys).pause
 	return c
@@ -71,12 +73,17 @@ func (c *connection) serve(surplus bool) {
 	}
 	if fatal, ok := errors.AsType[*protocol.Error](err); ok {
 		c.server.refusals.note(c.server.log, c.socket.RemoteAddr().String(), fatal, time.Now())
-		_ = c.socket.SetDeadline(time.Now().Add(time.Second)) // the client is told if it can be
-		_, _ = c.stream.Write((&protocol.Reply{Type: protocol.TypeFatal, Err: fatal}).Append(nil))
-		// Closing with input unread resets the connection, which could overtake the reason.
-		if socket, ok := c.socket.(interface{ CloseWrite() error }); ok && socket.CloseWrite() == nil {
-			_, _ = io.CopyN(io.Discard, c.socket, protocol.MaxPayload)
-		}
+		TurnAway(c.socket, c.stream, fatal)
+	}
+}
+
+// TurnAway tells a client why its connection ends, if it can be told. stream is the socket, or TLS over it.
+func TurnAway(socket, stream net.Conn, why *protocol.Error) {
+	_ = socket.SetDeadline(time.Now().Add(time.Second))
+	_, _ = stream.Write((&protocol.Reply{Type: protocol.TypeFatal, Err: why}).Append(nil))
+	// Closing with input unread resets the connection, which could overtake the reason.
+	if half, ok := socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_, _ = io.CopyN(io.Discard, socket, protocol.MaxPayload)
 	}
 }
 

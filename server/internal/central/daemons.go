@@ -2,14 +2,17 @@ package central
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/daemon"
 	"github.com/weft/weft/server/internal/enqueue"
+	"github.com/weft/weft/server/internal/kernelwatch"
 )
 
 const (
@@ -21,7 +24,7 @@ const (
 
 func (s *Server) openDaemons() error {
 	s.daemons = daemon.New(daemon.Options{
-		Store: s.database, Locks: &daemonLocks{server: s}, Limits: s.options.DaemonLimits, Logger: s.log,
+		Store: s.database, Locks: &daemonLocks{server: s}, Limits: s.options.DaemonLimits, Logger: s.log, Confirm: s.Confirm,
 		Audit: func(who, action, target, detail string) { s.audit(who, action, target, detail, nil) },
 	})
 	return nil
@@ -57,6 +60,9 @@ func (c *connection) serveDaemons(opening protocol.DaemonOpening) error {
 		if err := grant.Require(protocol.MayJoin); err != nil {
 			return err
 		}
+	}
+	if _, secured := c.stream.(*tls.Conn); !secured {
+		c.stream = kernelwatch.Transfer(c.stream, rawsocket.Wrap(c.socket, nil))
 	}
 	return c.server.daemons.ServeConnection(c.socket, c.stream, peer)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/enqueue"
+	"github.com/weft/weft/server/internal/kernelwatch"
 	"github.com/weft/weft/server/internal/message"
 )
 
@@ -19,7 +20,7 @@ const DefaultSystem = "WFT"
 // openMessages comes after recovery, which says whose leases have lived through the restart.
 func (s *Server) openMessages() (err error) {
 	s.messages, err = message.Open(s.life, message.Options{
-		System: s.System(), Storage: s.database, Limits: s.options.MessageLimits, Logger: s.log, Audit: s.Audit,
+		System: s.System(), Storage: s.records(), Confirm: s.Confirm, Limits: s.options.MessageLimits, Logger: s.log, Audit: s.Audit,
 		Overhear: s.overhear, Note: s.events.noteMember,
 		Lives: func(id protocol.LeaseID) bool {
 			_, err := s.table.Lookup(id)
@@ -79,7 +80,7 @@ func (c *connection) leaveLocks(id protocol.LeaseID) (*enqueue.Lease, error) {
 		return nil, protocol.Errorf(protocol.CodeForbidden, "the lease was not opened on a connection with this token")
 	}
 	if _, secured := c.stream.(*tls.Conn); !secured {
-		c.stream = c.socket // which can write many buffers in one call
+		c.stream = kernelwatch.Transfer(c.stream, c.socket) // which can write many buffers in one call
 	}
 	return lease, nil
 }

@@ -53,11 +53,22 @@ func (c *Config) Complete() error {
 	return c.CompleteWithoutApp()
 }
 
+func (c *Config) standardAddress(portBase int) string {
+	return net.JoinHostPort(cmp.Or(c.Listen, "127.0.0.1"), strconv.Itoa(portBase+c.Number))
+}
+
+// StandardAdminAddress is the default of both central.admin_address and instance.admin_address.
+func (c *Config) StandardAdminAddress() string { return c.standardAddress(adminPortBase) }
+
+// NumberOfCentralPort returns NN for the port 32NN.
+func NumberOfCentralPort(port string) (number int, standard bool) {
+	n, _ := strconv.Atoi(port) // a service's name is no standard port
+	return n - centralPortBase, n/100*100 == centralPortBase
+}
+
 // CompleteWithoutApp is Complete for central services that run alone, and for an instance without an application.
 func (c *Config) CompleteWithoutApp() error {
-	standard := func(portBase int) string {
-		return net.JoinHostPort(cmp.Or(c.Listen, "127.0.0.1"), strconv.Itoa(portBase+c.Number))
-	}
+	standard := c.standardAddress
 	c.Instance.Name = cmp.Or(c.Instance.Name, defaultInstanceName(c.Number))
 	if len(c.HTTP.Listeners) == 0 {
 		c.HTTP.Listeners = []Listener{{Address: standard(httpPortBase)}}
@@ -83,6 +94,7 @@ func (c *Config) check() error {
 		c.App.check(),
 		c.Deploy.check(),
 		c.Cache.check(),
+		c.Telemetry.check(),
 		checkTables("programs", c.Programs, maxPrograms, Program.check),
 		within("http.loops", h.Loops, 1, 128),
 		within("the number of http.listeners", len(h.Listeners), 1, maxListeners),

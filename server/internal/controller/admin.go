@@ -77,6 +77,11 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 		return relay[struct{}](ctx, c, functionCommand, command)
 	})
 	route(mux, pathOversee, c.overseeFromHere)
+	route(mux, pathObserve, c.observeFromHere)
+	route(mux, pathObserveAudited, c.observe)
+	route(mux, pathMetrics, c.page)
+	route(mux, pathConnections, c.connections)
+	route(mux, pathSystemConnections, c.systemConnections)
 	route(mux, pathSnapshot, func(context.Context, struct{}) (*Snapshot, error) { return c.snapshot(), nil })
 	route(mux, pathCallPort, func(context.Context, struct{}) (address string, _ error) {
 		c.reading(func() { address = c.localCallPort() })

@@ -15,6 +15,7 @@ import (
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/credentials"
+	"github.com/weft/weft/server/internal/kernelwatch"
 )
 
 // lastRevocations bounds the time that a stop gives to freeing the workers' locks.
@@ -41,6 +42,7 @@ func openCentralPorts(settings config.Central) (ports centralPorts, err error) {
 		ports.close()
 		return ports, explainListenError("central.address", settings.Address, err)
 	}
+	kernelwatch.AttachFD(ports.admin.fd)
 	return ports, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/kernelwatch"
 	"github.com/weft/weft/server/internal/statedir"
 )
 
@@ -31,6 +32,10 @@ type System interface {
 	Command(ctx context.Context, command Command) error
 	// Oversee lists or controls queues and requests. An instance that fails has an answer that says so.
 	Oversee(ctx context.Context, o Oversight) ([]Overseen, error)
+	// Observe reads the logs, profiles or log levels of one controller's processes.
+	Observe(ctx context.Context, o Observation) (Observed, error)
+	// Connections lists the slowest. A part that fails says so.
+	Connections(ctx context.Context, query kernelwatch.Query) (kernelwatch.Listing, error)
 }
 
 // Remote is a System that is reached through central services.

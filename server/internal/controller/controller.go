@@ -24,6 +24,7 @@ import (
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/diagnose"
 	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
 )
@@ -69,6 +70,7 @@ type controller struct {
 	centralPorts centralPorts
 	access       *access
 	cgroups      *process.Cgroups
+	filter       kernelFilter
 	seat         seat
 	follower     follower
 	route        atomic.Pointer[netip.Addr] // our end of the latest connection to central services
@@ -82,6 +84,7 @@ type controller struct {
 
 	restarting sync.Mutex // held through a start or stop of the instance
 	saving     sync.Mutex // held while a drain or resume is made durable
+	levelling  sync.Mutex // held while processes are told their log levels
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -106,6 +109,9 @@ type controller struct {
 	overridden     []config.Setting // the local ones of which the operator has been warned
 	// front is what the next ICM starts with, and refusedFront the latest that one has failed with.
 	front, refusedFront *icm.Settings
+
+	chosenLevels chosenLevels
+	endedCounts  map[string]int64 // of ICMs that have exited
 
 	ownPorts     ownPorts
 	heldServices heldServices
@@ -134,7 +140,7 @@ func newController(options Options) *controller {
 	settings := options.Config
 	c := &controller{
 		config: settings, front: frontOf(settings), timeouts: settings.App, instance: settings.Instance.Name, started: time.Now(),
-		output: newOutput(options.Stdout, options.Stderr), altered: make(chan struct{}, 1),
+		output: newOutput(options.Stdout, options.Stderr, settings.Instance.Name), altered: make(chan struct{}, 1),
 		standing: standing{system: cmp.Or(settings.System, central.DefaultSystem)},
 	}
 	c.changed.L = &c.mu
@@ -143,7 +149,7 @@ func newController(options Options) *controller {
 	c.stopAsked, c.askStop = context.WithCancel(context.Background())
 	c.keyed, c.setKeyed = context.WithCancel(context.Background())
 	c.seat.life, c.seat.end = context.WithCancel(context.Background())
-	c.log = slog.New(slog.NewTextHandler(c.output, nil))
+	c.log, c.chosenLevels, c.endedCounts = diagnose.NewLogger(c.output), chosenLevels{}, map[string]int64{}
 	if options.Parts != InstanceOnly {
 		c.central = &unit{name: string(RoleCentral), role: RoleCentral}
 	}

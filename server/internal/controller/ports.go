@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/server/internal/config"
+	"github.com/weft/weft/server/internal/kernelwatch"
 )
 
 // port is an address on which the ICM serves. It outlasts ICMs, and is closed
@@ -43,6 +44,7 @@ func (all ports) listen() (err error) {
 			return explainListenError(p.key, p.setting.Address, err)
 		}
 		if p.open = true; p.path == "" {
+			kernelwatch.AttachFD(p.fd)
 			p.setting.Address = p.withPort(p.setting.Address)
 		}
 	}

@@ -49,7 +49,9 @@ func TestMain(m *testing.M) {
 func runAsChild(subcommand string) (err error) {
 	switch subcommand {
 	case ICMCommand:
-		return icm.Run(testenv.Must(control.Open(control.ChannelFD)))
+		channel := testenv.Must(control.Open(control.ChannelFD))
+		testenv.Must(channel.Receive()) // the Filter, which a rig lacks
+		return icm.Run(channel)
 	case "copy":
 		_, err = io.Copy(os.Stdout, os.Stdin)
 		return err

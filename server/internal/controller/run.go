@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/config"
+	"github.com/weft/weft/server/internal/diagnose"
 	"github.com/weft/weft/server/internal/executable"
 	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
@@ -33,6 +34,7 @@ func Run(options Options) error {
 	c := newController(options)
 	c.functionsFollow = functionsFollow
 	defer c.output.close()
+	c.loadFilter()
 	closePorts, err := c.openPorts()
 	defer closePorts()
 	if err != nil {
@@ -47,9 +49,15 @@ func Run(options Options) error {
 		return err
 	}
 	defer admin.close()
+	closeMetricsPort, err := c.openMetricsPort()
+	defer closeMetricsPort()
+	if err != nil {
+		return err
+	}
 	c.cgroups = process.OpenCgroups(cgroupName(dir, options.Parts))
 	defer c.cgroups.Close()
 
+	go c.tendFilter(c.stopAsked)
 	go c.obeySignals(options.Signals)
 	if err := c.begin(); err != nil {
 		c.leave(true)
@@ -116,6 +124,9 @@ func (c *controller) openState() (err error) {
 }
 
 func (o *Options) complete() error {
+	if _, err := diagnose.LevelInEnvironment(); err != nil {
+		return err
+	}
 	switch {
 	case o.Parts == CentralOnly:
 		err := o.Config.CompleteWithoutApp()

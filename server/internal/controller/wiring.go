@@ -75,8 +75,16 @@ func (c *controller) child(id int) *child {
 
 // sendStart sends the first message, with copies of the counters and other descriptors.
 func (c *controller) sendStart(p *child, settings json.RawMessage, files ...int) bool {
+	if (p.unit.role == RoleICM || p.unit.role == RoleCentral) && !c.sendFilter(p) {
+		return false
+	}
 	message := control.Message{Kind: control.Start, Settings: settings, Worker: c.workerSettings(p.unit), Workers: c.wantedWorkers()}
-	for _, fd := range append([]int{p.countersFD}, files...) {
+	return c.sendCopies(p, message, append([]int{p.countersFD}, files...)...)
+}
+
+// sendCopies kills the child if it cannot be given copies of the descriptors.
+func (c *controller) sendCopies(p *child, message control.Message, files ...int) bool {
+	for _, fd := range files {
 		duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
 			control.CloseFiles(message.Files)
@@ -194,6 +202,7 @@ func (c *controller) tellAll(role Role, message control.Message) {
 // may the ICM decide which requests the worker never took.
 func (c *controller) detach(p *child) {
 	p.exited = true
+	c.keepCounts(p)
 	c.figures.forget(p)
 	if p.setDeadline(nil); p.watch != nil {
 		p.watch.Stop()

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -43,13 +44,13 @@ type connection struct {
 	closed bool
 }
 
-// ServeConnection serves a connection that has sent its opening, until it ends. stream is socket, or TLS over it.
+// ServeConnection serves a connection that has sent its opening, until it ends. stream carries the bytes of socket, as they are or in TLS.
 func (s *Service) ServeConnection(socket, stream net.Conn, peer Peer) error {
-	plain := stream == socket
-	if plain {
+	_, secured := stream.(*tls.Conn)
+	if stream == socket {
 		stream = rawsocket.Wrap(socket, nil)
 	}
-	c := &connection{Peer: peer, service: s, socket: socket, output: newOutput(socket, stream, plain)}
+	c := &connection{Peer: peer, service: s, socket: socket, output: newOutput(socket, stream, !secured)}
 	if err := c.enter(); err != nil {
 		return err
 	}

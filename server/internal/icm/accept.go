@@ -39,6 +39,7 @@ type listener struct {
 	forCalls bool
 	// local is the address that every connection has, or nil if they differ.
 	local []byte
+	bound netip.AddrPort // of a TCP listener
 }
 
 // accepted is a connection on its way to a loop.
@@ -66,8 +67,8 @@ func newAcceptor(l *loop, fds []int, workers int) (*acceptor, error) {
 		}
 		if path, isUnix := ln.UnixPath(); isUnix {
 			ln.local = []byte(path)
-		} else if local := localAddress(fd); !local.Addr().IsUnspecified() {
-			ln.local = local.AppendTo(nil)
+		} else if ln.bound = localAddress(fd); !ln.bound.Addr().IsUnspecified() {
+			ln.local = ln.bound.AppendTo(nil)
 		}
 		a.listeners = append(a.listeners, ln)
 	}
@@ -159,7 +160,8 @@ func (l *loop) adopt(a accepted) {
 	}
 	c := l.spareConns.get()
 	*c = conn{socket: socket{loop: l, fd: a.fd, readable: true}, remote: c.remote[:0], local: c.local[:0]}
-	if a.peer.IsValid() {
+	local, followed := a.follow()
+	if c.kernel = followed; a.peer.IsValid() {
 		c.remote = a.peer.AppendTo(c.remote)
 	} else {
 		c.remote = append(c.remote, '@') // what net/http shows for the peer of a Unix socket
@@ -167,7 +169,7 @@ func (l *loop) adopt(a accepted) {
 	if a.listener.local != nil {
 		c.local = append(c.local, a.listener.local...)
 	} else {
-		c.local = localAddress(a.fd).AppendTo(c.local)
+		c.local = local.AppendTo(c.local)
 	}
 	if a.listener.ExpectsProxy(a.peer.Addr()) {
 		c.phase = greeting

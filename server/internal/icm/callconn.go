@@ -37,6 +37,7 @@ type callConn struct {
 	// The frame that is arriving has this many bytes to go, which are dropped if filling is nil.
 	remaining int
 	filling   *exchange
+	unparsed  int // bytes that were read after the call that is being admitted
 	// With tracing they are the trace of the next call instead. traced is memory for that call's preamble.
 	tracing       bool
 	trace, traced []byte
@@ -49,6 +50,7 @@ type callConn struct {
 
 func (l *loop) adoptCaller(a accepted) {
 	c := &callConn{socket: socket{loop: l, fd: a.fd, phase: greeting, readable: true}, heardAt: l.now}
+	_, c.kernel = a.follow()
 	if err := l.watchSocket(a.fd, c); err != nil {
 		c.close()
 	} else if a.refused {
@@ -90,7 +92,9 @@ func (c *callConn) take(data []byte) {
 		defer joined.Reset()
 		data, c.in = joined.Bytes(), bytequeue.Queue{}
 	}
-	c.heardAt = c.loop.now
+	if c.heardAt = c.loop.now; c.loop.recorder != nil {
+		c.loop.readClock()
+	}
 	c.in.Append(c.parse(data))
 }
 
@@ -115,7 +119,7 @@ func (c *callConn) parse(data []byte) []byte {
 			break
 		}
 		if x := c.filling; x != nil {
-			c.filling = nil
+			c.filling, c.unparsed = nil, len(data)
 			c.admit(x)
 		}
 	}
@@ -172,6 +176,7 @@ func (c *callConn) queueGathered(data *gather) {
 		sent = max(sent, 0)
 		c.full, c.tookAt = sent < data.size, c.loop.now
 		c.out.Discard(min(sent, waiting))
+		c.took(sent)
 		data.appendTo(&c.out, max(sent, waiting))
 	} else {
 		data.appendTo(&c.out, 0)
@@ -213,6 +218,7 @@ func (c *callConn) flush() {
 		return
 	}
 	c.out.Discard(sent)
+	c.took(sent)
 	c.tookAt = c.loop.now
 	if c.owing && c.out.Len() < congested {
 		c.owing = false

@@ -16,6 +16,7 @@ type conn struct {
 	searched int // bytes of in known not to hold the end of a head
 
 	remote, local, proxyTLVs []byte
+	proxy                    *Ends // nil unless a PROXY header has replaced remote and local
 
 	used     bool // a request has been read
 	quitting bool // the client has said all it will, so closing cannot cause a reset
@@ -131,6 +132,7 @@ func (c *conn) write(g *gather) {
 func (c *conn) flush() {
 	if sent := c.send(c.loop.gathered.reset().add(c.out.Bytes())); sent > 0 {
 		c.out.Discard(sent)
+		c.took(sent)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/weft/weft/internal/balance"
 	"github.com/weft/weft/server/internal/http1"
+	"github.com/weft/weft/server/internal/kernelwatch"
+	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
@@ -42,6 +44,12 @@ type loop struct {
 	gates     int
 	exchanges uint64 // that it has begun
 	picker    balance.Picker
+	kernel    kernelwatch.Watcher
+
+	recorder *latency.Recorder // nil unless requests are timed
+	clock    shm.Clock
+	stamp    shm.Time // its latest reading
+	bulletin bulletin
 
 	bell  shm.Doorbell
 	inbox struct {
@@ -51,14 +59,16 @@ type loop struct {
 	}
 	opened mail
 
-	spareConns     spares[conn]
-	spareExchanges spares[exchange]
+	spareConns      spares[conn]
+	spareExchanges  spares[exchange]
+	spareDepartures spares[departure]
 
 	parser   http1.Parser
 	received []byte // what a socket read lands in
 	composed []byte // where a request frame or a reply of our own is put together
 	gathered gather
 	logLines []byte
+	labelIDs []byte
 	date     http1.Date
 }
 
@@ -71,7 +81,7 @@ type mail struct {
 }
 
 func newLoop(m *icm, counters *shm.CounterRow) (l *loop, err error) {
-	l = &loop{icm: m, counters: counters, links: map[int]*link{}, received: make([]byte, readSize), now: 1}
+	l = &loop{icm: m, counters: counters, links: map[int]*link{}, received: make([]byte, readSize), now: 1, clock: shm.NewClock()}
 	l.index, l.plan, l.limits = len(m.loops), new(schedule.Plan), defaultLimits(m.settings)
 	if l.poller, err = netpoll.OpenPoller(); err != nil {
 		return nil, err

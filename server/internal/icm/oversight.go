@@ -13,7 +13,6 @@ import (
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
-	"github.com/weft/weft/server/internal/routing"
 	"github.com/weft/weft/server/internal/schedule"
 )
 
@@ -27,7 +26,6 @@ const (
 const (
 	// MaxListed bounds a listing of requests.
 	MaxListed = 1000
-	maxLabel  = 200
 	// maxUntold bounds the events that wait for the controller. Further ones are dropped.
 	maxUntold = 1024
 )
@@ -83,7 +81,10 @@ func (m *icm) tellEvents() {
 	}
 }
 
-func (l *loop) tickQueues() { l.counters[counters.QueueLoad].Store(l.icm.scheduler.Tick()) }
+func (l *loop) tickQueues() {
+	l.counters[counters.QueueLoad].Store(l.icm.scheduler.Tick())
+	l.bulletin.post(l.icm.scheduler)
+}
 
 func (m *icm) answerer(question string) control.Answerer {
 	switch question {
@@ -95,6 +96,8 @@ func (m *icm) answerer(question string) control.Answerer {
 			slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(b.Age, a.Age) })
 			return requests[:min(len(requests), MaxListed)], nil
 		})
+	case QuestionPeers:
+		return control.JSON(m.peers)
 	case QuestionCancel:
 		return control.JSON(func(id string) (bool, error) {
 			found := collect(m, func(l *loop) []error { return l.cancelRequest(id) })
@@ -134,7 +137,7 @@ func (l *loop) listRequests(filter RequestFilter) (requests []Request) {
 		x.keepLabel()
 		r := Request{
 			ID: strconv.FormatUint(l.publicID(x), 10), App: x.place.App, Queue: x.place.Queue.Name, State: x.state(), Priority: x.place.Priority(x.call.caller),
-			What: string(x.label), Client: x.call.caller, Age: time.Duration(l.now-x.arrived) * TickPeriod,
+			What: x.label.what(), Client: x.call.caller, Age: time.Duration(l.now-x.arrived) * TickPeriod,
 		}
 		if x.conn != nil {
 			r.Client = string(x.conn.remote)
@@ -161,24 +164,6 @@ func (x *exchange) state() string {
 		return "streaming"
 	}
 	return "running"
-}
-
-// keepLabel notes what an exchange is, while its request is still at hand.
-func (x *exchange) keepLabel() {
-	if len(x.label) > 0 || x.request.Len() == 0 {
-		return
-	}
-	add := func(text []byte) { x.label = append(x.label, text[:min(len(text), maxLabel-len(x.label))]...) }
-	if x.isCall() {
-		add([]byte("call "))
-		add(x.function())
-		return
-	}
-	r := x.head()
-	host, path := routing.Locate(r.Method, r.Target, r.Host)
-	for _, text := range [...][]byte{r.Method, {' '}, host, path} {
-		add(text)
-	}
 }
 
 // cancelRequest returns one outcome if the loop has the request, and none if not.

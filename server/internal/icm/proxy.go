@@ -71,6 +71,7 @@ func (c *conn) applyProxyHeader(raw []byte) error {
 		return nil
 	}
 	if source, destination, ok := header.TCPAddrs(); ok {
+		c.proxy = &Ends{Local: string(c.local), Peer: string(c.remote)}
 		c.remote, c.local = append(c.remote[:0], source.String()...), append(c.local[:0], destination.String()...)
 	}
 	tlvs, err := header.TLVs()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/server/internal/bytequeue"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/kernelwatch"
 )
 
 type phase uint8
@@ -23,6 +24,9 @@ type socket struct {
 	loop    *loop
 	fd      int
 	in, out bytequeue.Queue
+	// departures are the replies that end in out.
+	departures *departure
+	kernel     kernelwatch.Socket
 
 	phase      phase
 	readable   bool // the socket may have bytes or an end to report
@@ -53,6 +57,7 @@ func (s *socket) receive() (data []byte, ok bool) {
 		s.readable, s.peerClosed, s.atEOF = false, true, true
 	default:
 		s.readable = n == len(buf) || s.hangUpHint
+		s.kernel.Read(n)
 		return buf[:n], true
 	}
 	return nil, true
@@ -63,6 +68,7 @@ func (s *socket) release() {
 	s.phase, s.readable = closed, false
 	s.in.Reset()
 	s.out.Reset()
+	s.dropDepartures()
 	l.setWatcher(s.fd, nil)
 	closeSocket(s.fd)
 	l.count(counters.Connections, -1)

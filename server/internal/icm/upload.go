@@ -32,6 +32,7 @@ func (x *exchange) sendBody() bool {
 		switch {
 		case c.in.Len() < buffered:
 		case c.fill():
+			c.kernel.ReadEarly() // the next request may have come with the body
 			c.progressed = true
 		case c.phase == closed:
 			return false

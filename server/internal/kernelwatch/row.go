@@ -2,6 +2,7 @@ package kernelwatch
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -21,10 +22,21 @@ const (
 	SourceNone    Source = "none" // a Unix socket
 )
 
+// Central stands where the name of an instance would for central services.
+const Central = "central"
+
+// The ports of a Row.
+const (
+	PortHTTP      = "http"
+	PortFunctions = "functions"
+	PortCentral   = "central"
+	PortAdmin     = "admin"
+)
+
 // Row is a connection in "weft conns". A figure that has not been measured is null.
 type Row struct {
 	Instance string `json:"instance"` // or "central"
-	Port     string `json:"port"`     // http, functions, central or admin
+	Port     string `json:"port"`
 	Local    string `json:"local"`
 	// Remote is the client. If a PROXY header has named it, Proxy is the other end, to which all figures apply.
 	Remote string `json:"remote"`
@@ -55,9 +67,16 @@ type Part struct {
 	Total    int    `json:"total"`   // connections, listed or not
 	Watched  int    `json:"watched"` // by the filter
 	Source   Source `json:"source,omitzero"`
+	// SlotsUsed is how full the table is. Under "weft up" the instance and central services share one.
+	SlotsUsed int `json:"slots_used"`
 	// Notes say what is missing and why, in whole sentences.
 	Notes []string `json:"notes,omitzero"`
 	Error string   `json:"error,omitzero"`
+}
+
+// Note adds a note.
+func (p *Part) Note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
 // Query chooses connections.
@@ -75,6 +94,9 @@ type Listing struct {
 // Add merges another listing, and keeps the slowest connections of both.
 func (l *Listing) Add(other Listing, limit int) {
 	l.Parts, l.Connections = append(l.Parts, other.Parts...), append(l.Connections, other.Connections...)
+	if l.Connections == nil {
+		l.Connections = []Row{}
+	}
 	slices.SortStableFunc(l.Connections, func(a, b Row) int { return cmp.Compare(b.Delay, a.Delay) })
 	l.Connections = l.Connections[:min(len(l.Connections), limit)]
 }

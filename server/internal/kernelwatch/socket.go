@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/shm"
 )
 
 // Without the filter a round trip costs a system call, so these bound how often one is asked for.
@@ -12,30 +14,11 @@ const (
 	sampleLife   = 250 * time.Millisecond
 )
 
-// Now reads CLOCK_MONOTONIC, the clock of every time that this package is given.
-func Now() time.Duration { return clockAtStart + time.Since(started) }
-
-var started, clockAtStart = alignClocks()
-
-// alignClocks keeps the best of a few tries, since the thread can be interrupted between two readings.
-func alignClocks() (at time.Time, clock time.Duration) {
-	best := time.Duration(1<<63 - 1)
-	for range 8 {
-		var reading unix.Timespec
-		began := time.Now()
-		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &reading) // Linux always has it
-		if took := time.Since(began); took < best {
-			best, at, clock = took, began, time.Duration(reading.Nano())
-		}
-	}
-	return at, clock
-}
+// clock is the filter's too.
+var clock = shm.NewClock()
 
 // Watcher follows the connections of one goroutine.
-type Watcher struct {
-	Table      *Table
-	nextSample time.Duration
-}
+type Watcher struct{ nextSample shm.Time }
 
 // Socket is what its owner knows of an accepted connection. The zero value is one that is not TCP.
 type Socket struct {
@@ -43,12 +26,12 @@ type Socket struct {
 	note *note
 	key  uint64
 
-	readAt   time.Duration // of the latest read, or 0 until somebody says
-	received uint32        // bytes read
-	lost     uint32        // as much of the slot's as requests have been charged with
-	arrived  uint32        // of the latest request
-	rttUS    uint32        // from TCP_INFO
-	sampled  uint32        // the moment of that
+	readAt   shm.Time // of the latest read, or 0 until somebody says
+	received uint32   // bytes read
+	charged  uint32   // as in the note
+	arrived  uint32   // of the latest request
+	rttUS    uint32   // from TCP_INFO
+	sampled  uint32   // the moment of that
 	tcp      bool
 }
 
@@ -63,33 +46,52 @@ type Delays struct {
 }
 
 // Accept begins to follow a TCP connection that has just left the accept queue.
-func (t *Table) Accept(ends Ends, now time.Duration) Socket {
+func (t *Table) Accept(ends Ends) Socket {
 	s := Socket{tcp: true}
 	if s.slot, s.note, s.key = t.find(ends); s.slot != nil {
 		established := s.slot.established.Load()
 		s.note.request.Store(noRequest)
-		s.note.accepted.Store(pair(established, span(established, momentOf(now))))
+		s.note.charged.Store(0)
+		s.note.accepted.Store(pair(established, span(established, momentOf(clock.Now()))))
 	}
 	return s
 }
 
-// Read counts bytes that have been read. Unless ReadAt follows, the next Request is taken to come at once.
+// Read counts bytes that have been read. Unless ReadEarly follows, the next Request is taken to come at once.
 func (s *Socket) Read(n int) { s.received, s.readAt = s.received+uint32(n), 0 }
 
-// ReadAt says when the latest Read was.
-func (s *Socket) ReadAt(now time.Duration) { s.readAt = now }
+// ReadEarly says that a Request in the latest Read would not be taken up at once.
+func (s *Socket) ReadEarly() {
+	if s.slot != nil {
+		s.readAt = clock.Now()
+	}
+}
+
+// IsTCP reports whether it came from Accept.
+func (s *Socket) IsTCP() bool { return s.tcp }
 
 // Request measures the request whose head has length bytes, and is followed by after bytes that have been read.
-func (w *Watcher) Request(s *Socket, fd, length, after int, now time.Duration) Delays {
-	if s.slot == nil || s.slot.key.Load() != s.key {
-		return w.sample(s, fd, now)
+func (w *Watcher) Request(s *Socket, fd, length, after int, now shm.Time) Delays {
+	if s.watched() {
+		return s.measure(length, after, now)
 	}
+	return w.sample(s, fd, now)
+}
+
+// watched turns false once the client has reset the connection, which frees its slot.
+func (s *Socket) watched() bool { return s.slot != nil && s.slot.key.Load() == s.key }
+
+func (s *Socket) measure(length, after int, now shm.Time) Delays {
 	if s.readAt == 0 {
 		s.readAt = now
 	}
 	end := s.received - uint32(after)
 	lost := s.slot.lost.Load()
-	delayed := lost - s.lost
+	delayed := lost - s.charged
+	if delayed != 0 {
+		s.charged = lost
+		s.note.charged.Store(lost)
+	}
 	if arrived := s.slot.arrival(end - 1); arrived != 0 { // or else it is nearest to its predecessor's
 		if began := s.slot.arrival(end - uint32(length)); began != 0 {
 			delayed = max(delayed, span(began, arrived))
@@ -98,16 +100,15 @@ func (w *Watcher) Request(s *Socket, fd, length, after int, now time.Duration) D
 	} else if s.arrived == 0 {
 		s.arrived = momentOf(s.readAt)
 	}
-	s.lost = lost
 	wait := span(s.arrived, momentOf(s.readAt))
 	network := time.Duration(s.slot.rttUS.Load())*time.Microsecond + duration(delayed)
 	s.note.request.Store(pair(wait, uint32(network>>momentShift)))
 	return Delays{Network: network, KernelWait: duration(wait), HasNetwork: true, HasKernelWait: true}
 }
 
-func (w *Watcher) sample(s *Socket, fd int, now time.Duration) Delays {
+func (w *Watcher) sample(s *Socket, fd int, now shm.Time) Delays {
 	if s.tcp && now >= w.nextSample && (s.sampled == 0 || duration(momentOf(now)-s.sampled) >= sampleLife) {
-		w.nextSample, s.sampled = now+samplePeriod, momentOf(now)
+		w.nextSample, s.sampled = now+shm.Time(samplePeriod), momentOf(now)
 		if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
 			s.rttUS = info.Rtt
 		}

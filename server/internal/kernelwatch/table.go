@@ -16,6 +16,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/shm"
 )
 
 // The table is a BPF array of entries of one size: a header, the slots, and then the notes.
@@ -30,8 +32,7 @@ type header struct{ slots, seed uint64 }
 type slot struct {
 	key, latest              atomic.Uint64
 	rttUS, lost, established atomic.Uint32
-	firstSeq                 atomic.Uint32
-	_                        [32]byte
+	_                        [36]byte
 	ring                     [8]atomic.Uint64
 }
 
@@ -40,6 +41,7 @@ type slot struct {
 type note struct {
 	accepted atomic.Uint64 // the slot's established, which ties the two together, and the time in the accept queue
 	request  atomic.Uint64 // the kernel wait and network time of the latest one, or noRequest
+	charged  atomic.Uint32 // as much of the slot's lost as requests have been charged with
 }
 
 const noRequest = ^uint64(0)
@@ -51,7 +53,7 @@ func split(word uint64) (high, low uint32) { return uint32(word >> 32), uint32(w
 // A moment is the filter's time. It wraps every 73 minutes, so spans of half that can be told.
 const momentShift = 10
 
-func momentOf(now time.Duration) uint32 { return uint32(now>>momentShift) | 1 }
+func momentOf(now shm.Time) uint32 { return uint32(now>>momentShift) | 1 }
 
 func span(from, to uint32) uint32 { return uint32(max(int32(to-from), 0)) }
 
@@ -71,7 +73,7 @@ func Size(connections int) (slots, entries int) {
 	return slots, entriesFor(slots)
 }
 
-func entriesFor(slots int) int { return 1 + slots + slots*int(unsafe.Sizeof(note{}))/entrySize }
+func entriesFor(slots int) int { return 1 + slots + slots*int(unsafe.Sizeof(note{}))/entrySize } // exact from 16 slots up
 
 // NewTable lays out an empty BPF array of the Size that has this many slots.
 func NewTable(fd, slots int, seed uint64) (*Table, error) {

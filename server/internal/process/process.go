@@ -49,6 +49,7 @@ func Start(spec Spec) (*Process, error) {
 		defer file.Close()
 		binary, spec.Path = append(binary, file), "/proc/self/fd/"+strconv.Itoa(len(spec.Files)+1)
 	}
+	defer withholdCapabilities()()
 	p, err := start(spec, binary)
 	if err != nil && spec.User != nil {
 		err = spec.User.explain(path, err)
