@@ -247,6 +247,16 @@ func (c *Client) start(call *call) {
 
 // wait returns a started call's result.
 func (c *Client) wait(ctx context.Context, call *call) error {
+	err := c.outcome(ctx, call)
+	if err != nil && errors.Is(err, context.DeadlineExceeded) {
+		if _, cause := c.Absence(); errors.Is(cause, ErrUnavailable) { // as when members have no majority
+			return fmt.Errorf("%w: %w", err, cause)
+		}
+	}
+	return err
+}
+
+func (c *Client) outcome(ctx context.Context, call *call) error {
 	ended := ctx.Done()
 	if ended == nil {
 		<-call.done

@@ -71,7 +71,7 @@ func WithDialer(dial func(ctx context.Context, address string) (net.Conn, error)
 // Client is a connection to central services. It is safe for concurrent use.
 type Client struct {
 	settings
-	addresses []string
+	addresses []string // as given
 	lastOwner atomic.Uint64
 	messenger atomic.Pointer[messenger] // made at first use
 
@@ -89,13 +89,15 @@ type Client struct {
 	renewal renewal
 	failure error // why calls fail at once
 	closed  bool
+	route
 	calls
 	observers
 }
 
 // Dial connects to central services and opens a lease. An address is HOST:PORT,
 // tls://HOST:PORT for TLS on loopback too, or unix:PATH; several, separated by
-// commas, are tried in turn. ctx bounds only the call.
+// commas, are tried in turn. Any member of a cluster will do: the client learns the
+// others, and moves to the leader if it can. ctx bounds only the call.
 func Dial(ctx context.Context, address string, options ...Option) (*Client, error) {
 	host, _ := os.Hostname() // only for display
 	c := &Client{settings: settings{tokens: EnvironmentToken(), fixedToken: os.Getenv("WEFT_TOKEN") != "",
@@ -121,6 +123,7 @@ func (c *Client) open(ctx context.Context, first lease) error {
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.closing = sync.OnceValue(c.close)
 	c.streams = []*call{nil} // stream 0 carries what no caller waits for
+	c.reconnected, c.tethers = make(chan struct{}), map[*tether]struct{}{}
 	c.beginLease()
 	*c.lease = first
 

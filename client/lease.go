@@ -61,7 +61,7 @@ func (c *Client) Lease() protocol.LeaseID {
 // EndLease releases the locks of a client that had the same token and has died.
 // Call it only once nothing works under those locks any more.
 func (c *Client) EndLease(ctx context.Context, id protocol.LeaseID) error {
-	heir := &Client{settings: c.settings, addresses: c.addresses}
+	heir := &Client{settings: c.settings, addresses: c.allAddresses()}
 	if err := heir.open(ctx, lease{id: id, opened: true}); errors.Is(err, ErrLeaseEnded) {
 		return nil
 	} else if err != nil {
@@ -132,13 +132,18 @@ func (c *Client) tendLease() time.Duration {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	now, r := c.checkTerm(), &c.renewal
+	due := now-r.sent >= interval/2
+	if c.inCluster() && interval > pulse {
+		due, interval = c.link != nil && c.feelPulse(c.link) || now-r.sent >= interval-pulse/2, pulse
+	}
 	switch {
 	case c.link != nil && r.seq == 0:
-		if now-r.sent >= interval/2 {
+		if due {
 			r.seq, r.sent = c.post(&protocol.Request{Type: protocol.TypeRenew}), now
 		}
 	case c.link != nil && now-r.sent < c.silence():
 	case c.link != nil:
+		c.fellSilent = true
 		c.link.socket.Close() // another connection may get through
 	case now-r.answered >= c.patience && c.failure == nil:
 		c.giveUp(errUnreachable(r.lastError))

@@ -2,10 +2,8 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"runtime"
 	"strings"
@@ -18,17 +16,22 @@ const maxIdleOut = 256 << 10 // a larger write buffer is not kept
 
 // link is one connection. The client's mutex guards the fields from out on.
 type link struct {
-	socket net.Conn // closing it ends the link
-	stream net.Conn // socket, or TLS over it
-	reader *protocol.Reader
-	token  protocol.Token // that it greeted with
-	wake   chan struct{}
+	address string
+	cluster protocol.Cluster // as the handshake told
+	socket  net.Conn         // closing it ends the link
+	stream  net.Conn         // socket, or TLS over it
+	reader  *protocol.Reader
+	token   protocol.Token // that it greeted with
+	wake    chan struct{}
 
 	out, spare []byte
 	queued     int // calls in out
 	share      int // half the calls that were in flight when replies last came
 	writing    bool
 	gathering  bool // the writer has been told of out
+
+	heard       bool // a frame, since the last pulse
+	quietPulses int
 }
 
 // signal has the writer send what is queued.
@@ -90,46 +93,32 @@ func (c *Client) reach(ctx context.Context, address string) (socket, stream net.
 	return socket, stream, token, nil
 }
 
-// connect opens a connection, puts the lease on it and resends what was in flight.
-func (c *Client) connect(ctx context.Context, address string) (*link, error) {
+// attach puts the lease on a link and resends what was in flight.
+func (c *Client) attach(ctx context.Context, l *link) error {
 	ctx, cancel := context.WithTimeout(ctx, c.silence())
 	defer cancel()
-	socket, stream, token, err := c.reach(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	l := &link{socket: socket, stream: stream, token: token, share: minShare, wake: make(chan struct{}, 1)}
-	l.reader = protocol.NewReader(l.stream)
-	interrupt := context.AfterFunc(ctx, func() { socket.Close() })
 	sent := uptime()
-	id, err := c.greet(l, token)
-	if !interrupt() {
-		err = fmt.Errorf("%s does not answer", address)
-	}
-	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		err = protocol.Errorf(ErrUnauthorized, "%v", unverified)
-	}
+	var id protocol.LeaseID
+	err := l.within(ctx, func() (err error) {
+		id, err = c.claimLease(l)
+		return err
+	})
 	if err != nil {
-		socket.Close()
-		return nil, err
+		return err
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.lease.id, c.lease.opened = id, true
 	c.renewed(sent)
 	c.link = l
+	c.reroute(l)
 	c.resend()
 	c.watchAgain()
 	l.signal()
-	return l, nil
+	return nil
 }
 
-func (c *Client) greet(l *link, token protocol.Token) (id protocol.LeaseID, err error) {
-	var nonce protocol.Nonce
-	rand.Read(nonce[:])
-	if err := protocol.Greet(l.reader, l.stream, token, nonce); err != nil {
-		return id, err
-	}
+func (c *Client) claimLease(l *link) (id protocol.LeaseID, err error) {
 	request := protocol.Request{Type: protocol.TypeOpenLease, TTL: c.ttl, Identity: c.identity}
 	if c.lease.opened { // only this goroutine changes it
 		request = protocol.Request{Type: protocol.TypeResumeLease, Lease: c.lease.id}
@@ -157,22 +146,20 @@ func (c *Client) greet(l *link, token protocol.Token) (id protocol.LeaseID, err 
 	}
 }
 
-// connectPatiently tries the addresses in turn for as long as again agrees.
+// connectPatiently tries for as long as again agrees.
 func (c *Client) connectPatiently(ctx context.Context, again func(error) bool) (*link, error) {
-	var last error
 	var retry backoff
 	for {
-		for _, address := range c.addresses {
-			l, err := c.connect(ctx, address)
-			if err == nil || !again(err) {
-				return l, err
-			}
-			if retry.note(err); last == nil || ctx.Err() == nil {
-				last = err
-			}
+		l, err := c.find(ctx, again)
+		if err != nil {
+			return nil, err
 		}
-		if !retry.wait(ctx) {
-			return nil, last
+		l = c.shorten(ctx, l)
+		if err = c.attach(ctx, l); err == nil {
+			return l, nil
+		}
+		if retry.note(err); !again(err) || !retry.wait(ctx, nil) {
+			return nil, err
 		}
 	}
 }
@@ -228,6 +215,13 @@ func (c *Client) dispatch(l *link) error {
 		frame, ok, err := l.reader.Next()
 		if !ok {
 			return err
+		}
+		if l.heard = true; frame.Type == protocol.TypeCluster {
+			var cluster protocol.Cluster
+			if cluster.Decode(frame.Payload) == nil {
+				c.members = cluster.Members
+			}
+			continue
 		}
 		if err := reply.Decode(frame); err != nil {
 			return err

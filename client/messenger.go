@@ -3,7 +3,6 @@ package client
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -98,26 +97,28 @@ func (m *messenger) stayConnected() {
 	defer m.end()
 	c := m.client
 	var retry backoff
-	for again := true; again; again = retry.wait(c.life) {
+	var way *tether
+	for again := true; again; again = retry.wait(c.life, way.reconnected) {
+		way = c.follow(c.life)
 		if err := c.tokenRefusal(); err != nil { // the lease's connection finds out when that changes
+			way.release()
 			m.lose(err)
 			m.endStreams(err)
 			continue
 		}
-		for _, address := range c.addresses {
-			l, err := m.connect(address)
-			if retry.note(err); err == nil {
-				err, retry = m.serve(l), backoff{}
-			}
-			m.lose(err)
+		l, err := m.connect(way)
+		if retry.note(err); err == nil {
+			err, retry = m.serve(way, l), backoff{}
 		}
+		way.release()
+		m.lose(err)
 		if retry.refusedForGood() {
 			m.endStreams(retry.refusal)
 		}
 	}
 }
 
-func (m *messenger) connect(address string) (*messageLink, error) {
+func (m *messenger) connect(way *tether) (*messageLink, error) {
 	c := m.client
 	c.mutex.Lock()
 	lease := *c.lease
@@ -125,32 +126,16 @@ func (m *messenger) connect(address string) (*messageLink, error) {
 	if !lease.opened {
 		return nil, ErrLeaseEnded
 	}
-	ctx, cancel := context.WithTimeout(c.life, c.silence())
-	defer cancel()
-	socket, stream, token, err := c.reach(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	l := &messageLink{socket: socket, stream: stream, token: token, wake: make(chan struct{}, 1), serving: map[uint64]*received{}}
-	interrupt := context.AfterFunc(ctx, func() { socket.Close() })
-	if err = l.open(token, lease.id); !interrupt() {
-		err = fmt.Errorf("%s does not answer", address)
-	}
-	if err != nil {
-		socket.Close()
-		return nil, err
-	}
-	return l, nil
+	var l *messageLink
+	err := way.connect(func(greeted *link) error {
+		l = &messageLink{socket: greeted.socket, stream: greeted.stream, token: greeted.token, wake: make(chan struct{}, 1), serving: map[uint64]*received{}}
+		return l.open(greeted.reader, lease.id)
+	})
+	return l, err
 }
 
 // open ends with TypeOpened, after which the server sends nothing unasked.
-func (l *messageLink) open(token protocol.Token, lease protocol.LeaseID) error {
-	var nonce protocol.Nonce
-	rand.Read(nonce[:])
-	reader := protocol.NewReader(l.stream)
-	if err := protocol.Greet(reader, l.stream, token, nonce); err != nil {
-		return err
-	}
+func (l *messageLink) open(reader *protocol.Reader, lease protocol.LeaseID) error {
 	if _, err := l.stream.Write((&protocol.MessageFrame{Type: protocol.TypeOpenMessages, Lease: lease, Traces: true}).Append(nil)); err != nil {
 		return err
 	}
@@ -175,7 +160,7 @@ func fatalIn(frame protocol.Frame) error {
 }
 
 // serve opens every stream again and reads until the link fails.
-func (m *messenger) serve(l *messageLink) error {
+func (m *messenger) serve(ctx context.Context, l *messageLink) error {
 	m.mutex.Lock()
 	m.link, m.lastError = l, nil
 	for _, stream := range slices.Sorted(maps.Keys(m.subscriptions)) {
@@ -185,7 +170,7 @@ func (m *messenger) serve(l *messageLink) error {
 	m.notify()
 	m.mutex.Unlock()
 
-	ctx, cancel := context.WithCancel(m.client.life)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { l.socket.Close() })
 	m.client.running.Go(func() { m.write(ctx, l) })
@@ -276,6 +261,7 @@ func (m *messenger) write(ctx context.Context, l *messageLink) {
 			m.notify()
 		}
 		m.mutex.Unlock()
+		m.client.noteAsked()
 		if _, err := l.stream.Write(frames); err != nil {
 			return
 		}

@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
-	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -16,6 +14,7 @@ import (
 // ServiceLink is a connection for daemons or sessions under a client's lease. It is for package
 // server/app, which runs both; other programs use Client.Daemons.
 type ServiceLink struct {
+	route  *route
 	ping   protocol.Type
 	lease  protocol.LeaseID
 	term   *term
@@ -57,53 +56,37 @@ func (c *Client) keepServiceLink(ctx context.Context, to service, serve func(*Se
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
 	var retry backoff
-	for again := true; again; again = retry.wait(ctx) {
-		for _, address := range c.addresses {
-			l, err := c.dialService(ctx, address, to)
-			if retry.note(err); err == nil {
-				if err = l.run(ctx, c.silence(), serve); !refused(err) {
-					retry = backoff{}
-				}
+	var way *tether
+	for again := true; again; again = retry.wait(ctx, way.reconnected) {
+		way = c.follow(ctx)
+		l, err := c.dialService(way, to)
+		if retry.note(err); err == nil {
+			if err = l.run(way, c.silence(), serve); !refused(err) {
+				retry = backoff{}
 			}
-			failed(err)
 		}
+		way.release()
+		failed(err)
 	}
 }
 
-func (c *Client) dialService(ctx context.Context, address string, to service) (*ServiceLink, error) {
+func (c *Client) dialService(way *tether, to service) (*ServiceLink, error) {
 	if err := c.tokenRefusal(); err != nil {
 		return nil, err
 	}
 	c.mutex.Lock()
-	l := &ServiceLink{ping: to.ping, lease: c.lease.id, term: c.term, pipe: framepipe.New()}
+	l := &ServiceLink{route: &c.route, ping: to.ping, lease: c.lease.id, term: c.term, pipe: framepipe.New()}
 	c.mutex.Unlock()
 	if err := l.Err(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.silence())
-	defer cancel()
-	socket, stream, token, err := c.reach(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	l.socket, l.stream, l.reader = socket, stream, protocol.NewReader(stream)
-	interrupt := context.AfterFunc(ctx, func() { socket.Close() })
-	if err = l.open(token, to.opening(l.lease)); !interrupt() {
-		err = fmt.Errorf("%s does not answer", address)
-	}
-	if err != nil {
-		socket.Close()
-		return nil, err
-	}
-	return l, nil
+	return l, way.connect(func(greeted *link) error {
+		l.socket, l.stream, l.reader = greeted.socket, greeted.stream, greeted.reader
+		return l.open(to.opening(l.lease))
+	})
 }
 
-func (l *ServiceLink) open(token protocol.Token, opening framepipe.Frame) error {
-	var nonce protocol.Nonce
-	rand.Read(nonce[:])
-	if err := protocol.Greet(l.reader, l.stream, token, nonce); err != nil {
-		return err
-	}
+func (l *ServiceLink) open(opening framepipe.Frame) error {
 	if _, err := l.stream.Write(opening.Append(nil)); err != nil {
 		return err
 	}
@@ -163,7 +146,10 @@ func (l *ServiceLink) Read() (protocol.Frame, error) {
 func (l *ServiceLink) HasFrame() bool { return l.reader.HasFrame() }
 
 // Send queues a frame. It does not wait, and is safe for concurrent use.
-func (l *ServiceLink) Send(frame interface{ Append([]byte) []byte }) { l.pipe.Send(frame) }
+func (l *ServiceLink) Send(frame interface{ Append([]byte) []byte }) {
+	l.route.noteAsked()
+	l.pipe.Send(frame)
+}
 
 // Err returns nil while the lease is sure to last. It looks at the clock, and so notices a pause at once.
 func (l *ServiceLink) Err() error {

@@ -58,7 +58,7 @@ func (c *Client) RotateToken(ctx context.Context, name string, rotation Rotation
 }
 
 func (c *Client) retireOwnSecret(ctx context.Context, issued *protocol.IssuedToken, change protocol.TokenChange) error {
-	renewed, err := Dial(ctx, strings.Join(c.addresses, ","), func(s *settings) { *s = c.settings }, WithToken(issued.Token))
+	renewed, err := Dial(ctx, strings.Join(c.allAddresses(), ","), func(s *settings) { *s = c.settings }, WithToken(issued.Token))
 	if err != nil {
 		return err
 	}

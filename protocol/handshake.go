@@ -41,6 +41,10 @@ type handshake struct {
 	clientNonce, serverNonce Nonce
 	proof                    [sha256.Size]byte
 	transcript               []byte
+
+	// Earlier releases send neither.
+	follows bool // the client takes TypeCluster frames
+	cluster Cluster
 }
 
 func (h *handshake) code(c *wire.Codec, kind Type) {
@@ -50,13 +54,25 @@ func (h *handshake) code(c *wire.Codec, kind Type) {
 		wire.Number(c, &h.oldest)
 		wire.Number(c, &h.newest)
 		wire.Fixed(c, h.clientNonce[:])
-		wire.Text(c, &h.name)
+		if wire.Text(c, &h.name); hasMore(c, h.follows) {
+			wire.Bool(c, &h.follows)
+		}
 	case TypeChallenge:
 		wire.Number(c, &h.version)
 		wire.Fixed(c, h.serverNonce[:])
 	default:
-		wire.Fixed(c, h.proof[:])
+		if wire.Fixed(c, h.proof[:]); kind == TypeWelcome && h.follows && hasMore(c, len(h.cluster.Members) > 0) {
+			h.cluster.code(c)
+		}
 	}
+}
+
+// hasMore reports whether an optional field is there to read, or to write.
+func hasMore(c *wire.Codec, toWrite bool) bool {
+	if c.Reading {
+		return c.Err == nil && len(c.Buf) > 0
+	}
+	return toWrite
 }
 
 func (h *handshake) send(kind Type) error {
@@ -102,7 +118,18 @@ func (h *handshake) mask(key [32]byte, v Verifier) [32]byte {
 // Greet is the client's side of the handshake. As in SCRAM (RFC 5802), the client
 // proves that it has the secret, the server that it has the Verifier, and neither is sent.
 func Greet(r *Reader, w io.Writer, token Token, nonce Nonce) error {
-	h := handshake{reader: r, writer: w, magic: magic, oldest: Version, newest: Version, name: token.Name, clientNonce: nonce}
+	return (&handshake{reader: r, writer: w}).greet(token, nonce)
+}
+
+// GreetCluster is Greet that asks for the members of central services. TypeCluster frames then tell of changes.
+func GreetCluster(r *Reader, w io.Writer, token Token, nonce Nonce) (Cluster, error) {
+	h := handshake{reader: r, writer: w, follows: true}
+	err := h.greet(token, nonce)
+	return h.cluster, err
+}
+
+func (h *handshake) greet(token Token, nonce Nonce) error {
+	h.magic, h.oldest, h.newest, h.name, h.clientNonce = magic, Version, Version, token.Name, nonce
 	if err := h.send(TypeHello); err != nil {
 		return err
 	}
@@ -124,7 +151,7 @@ func Greet(r *Reader, w io.Writer, token Token, nonce Nonce) error {
 	if !hmac.Equal(h.proof[:], want[:]) {
 		return Errorf(CodeUnauthorized, "the server could not prove that it knows the token")
 	}
-	r.limit = MaxPayload
+	h.reader.limit = MaxPayload
 	return nil
 }
 
@@ -138,6 +165,11 @@ type Candidate struct {
 // token, and which of the candidates from lookup it proved. If the error is an *Error,
 // the caller sends it in a TypeFatal frame.
 func Admit(r *Reader, w io.Writer, nonce Nonce, lookup func(name string) []Candidate) (name string, proved int, err error) {
+	return AdmitCluster(r, w, nonce, lookup, nil)
+}
+
+// AdmitCluster is Admit for central services. It calls describe for a client that has proved its token with GreetCluster.
+func AdmitCluster(r *Reader, w io.Writer, nonce Nonce, lookup func(name string) []Candidate, describe func() Cluster) (name string, proved int, err error) {
 	h := handshake{reader: r, writer: w, version: Version, serverNonce: nonce}
 	if err := h.receive(TypeHello); err != nil {
 		return "", 0, err
@@ -160,6 +192,9 @@ func Admit(r *Reader, w io.Writer, nonce Nonce, lookup func(name string) []Candi
 		}
 		if candidate.Refusal != nil {
 			return "", 0, candidate.Refusal
+		}
+		if h.follows && describe != nil {
+			h.cluster = describe()
 		}
 		h.proof = sign("server", candidate.Verifier.Server, h.transcript)
 		if err := h.send(TypeWelcome); err != nil {

@@ -16,13 +16,23 @@ import (
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
+	"github.com/weft/weft/server/internal/shared"
 	"github.com/weft/weft/server/internal/store"
 )
+
+// Storage keeps the tokens: the system database, or what stands in for it in a cluster.
+type Storage interface {
+	Secret(context.Context) (string, error)
+	Tokens(context.Context) ([]store.Token, error)
+	PutToken(context.Context, store.Token) error
+	DeleteToken(ctx context.Context, name string) error
+}
 
 // Options configure an Authority.
 type Options struct {
 	Dir               string
-	Store             *store.Store
+	Shared            shared.Values // the files in Dir by default
+	Store             Storage
 	CertFile, KeyFile string // the operator's own certificate, if any
 }
 
@@ -44,7 +54,10 @@ type Authority struct {
 // Open loads the credentials, making those that are missing.
 func Open(ctx context.Context, options Options) (a *Authority, err error) {
 	a = &Authority{options: options}
-	if a.files, err = credentials.Load(options.Dir); err != nil {
+	if options.Shared == nil {
+		options.Shared = shared.Files(options.Dir)
+	}
+	if a.files, err = credentials.LoadShared(options.Dir, options.Shared); err != nil {
 		return nil, err
 	}
 	a.certificate.Store(a.files.Certificate)
@@ -58,7 +71,7 @@ func Open(ctx context.Context, options Options) (a *Authority, err error) {
 	if err := a.files.Pin(a.pin()); err != nil {
 		return nil, err
 	}
-	if a.secret, err = options.Store.Constant(ctx, store.SecretConstant); err != nil {
+	if a.secret, err = options.Store.Secret(ctx); err != nil {
 		return nil, err
 	}
 	if a.tokens, err = loadTokens(ctx, options.Store); err != nil {

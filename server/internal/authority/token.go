@@ -40,7 +40,7 @@ func (t token) info(now time.Time) protocol.TokenInfo {
 	return info
 }
 
-func (t token) save(ctx context.Context, database *store.Store) error {
+func (t token) save(ctx context.Context, database Storage) error {
 	row := store.Token{Name: t.name, Scopes: strings.Fields(t.scopes.String()), Created: t.created}
 	for _, k := range t.keys {
 		retires := k.Retires
@@ -54,7 +54,7 @@ func (t token) save(ctx context.Context, database *store.Store) error {
 	return database.PutToken(ctx, row)
 }
 
-func loadTokens(ctx context.Context, database *store.Store) (map[string]token, error) {
+func loadTokens(ctx context.Context, database Storage) (map[string]token, error) {
 	rows, err := database.Tokens(ctx)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -86,7 +88,19 @@ func (a *access) dial(ctx context.Context, options ...client.Option) (*client.Cl
 
 func (a *access) connect(ctx context.Context, options ...client.Option) (*client.Client, error) {
 	base := []client.Option{client.WithTokenSource(a.tokens), client.WithLabel(string(RoleController)), client.WithDialer(statedir.DialAddress)}
-	return client.Dial(ctx, a.address, append(base, options...)...)
+	return client.Dial(ctx, a.withMembers(a.address), append(base, options...)...)
+}
+
+// withMembers adds a cluster's members to an address, so that a new process connects whichever of them is down.
+func (a *access) withMembers(address string) string {
+	if c := a.standing.Load(); c != nil {
+		for _, member := range c.Cluster() {
+			if !slices.Contains(strings.Split(address, ","), member) {
+				address += "," + member
+			}
+		}
+	}
+	return address
 }
 
 // pushed takes the call keys that central services push to an instance.

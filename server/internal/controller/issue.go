@@ -56,7 +56,7 @@ func (a *access) issue(credential control.Credential) (name string, file *os.Fil
 		return "", nil, os.NewSyscallError("memfd_create", err)
 	}
 	app, _, _ := strings.Cut(credential.Label, "/")
-	credential.Address, credential.Instance = cmp.Or(credential.Address, a.address), a.instance
+	credential.Address, credential.Instance = a.withMembers(cmp.Or(credential.Address, a.address)), a.instance
 	c := &issuedCredential{
 		Credential: credential,
 		name:       credentials.NewWorkerName(issuer.Name, app), issuer: protocol.Token{Name: issuer.Name}, file: os.NewFile(uintptr(fd), "credential"),

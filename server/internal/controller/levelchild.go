@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/diagnose"
 	"github.com/weft/weft/server/internal/offline"
 	"github.com/weft/weft/server/internal/priority"
 	"github.com/weft/weft/server/internal/statedir"
@@ -37,7 +38,7 @@ func runLevel[Outcome, Order any](ctx context.Context, c *controller, name strin
 		if err != nil {
 			return outcome, err
 		}
-		input.Address, input.Token = c.access.address, token.Text()
+		input.Address, input.Token = c.access.withMembers(c.access.address), token.Text()
 	}
 	encoded, _ := json.Marshal(input) // plain data
 	if encoded, err = c.runTask(ctx, name, name, encoded); err == nil {
@@ -88,7 +89,7 @@ func serveLevel[Order, Outcome any](name string, run func(Order, func() (client.
 		}
 		return connection.Central(), nil
 	})
-	outcome := run(input.Order, dial, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	outcome := run(input.Order, dial, diagnose.NewLogger(os.Stderr))
 	if connection != nil {
 		connection.Close()
 	}

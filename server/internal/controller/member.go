@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -132,7 +133,7 @@ func (c *controller) connect(ctx context.Context, patience time.Duration) (netip
 		defer cancel()
 		connection, err := c.access.dial(ctx, client.WithDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			socket, err := statedir.DialAddress(ctx, address)
-			if err == nil {
+			if err == nil && strings.Contains(c.access.address, address) { // the way to a leader would differ from start to start
 				c.route.Store(new(hostOf(socket.LocalAddr().String())))
 			}
 			return socket, err

@@ -23,10 +23,7 @@ type CallKeys struct {
 func (r Keyring) CallKeys() CallKeys {
 	keys := CallKeys{Tokens: make(Keyring, len(r))}
 	for name, entry := range r {
-		var public Entry // small enough for one push, with the most tokens and rotations
-		if entry.Scopes.Allow(protocol.MayCall) {
-			public.Scopes = protocol.TokenScopes{protocol.MayCall}
-		}
+		public := Entry{Scopes: scopesAtInstances(entry.Scopes)} // small enough for one push, with the most tokens and rotations
 		for _, key := range entry.Keys {
 			if key.Central = nil; key.Workers != nil {
 				key.Workers = &workerKeys{Calls: key.Workers.Calls}
@@ -55,7 +52,7 @@ func LocalCallKeys(tokens ...protocol.Token) CallKeys {
 // Admit runs the handshake of a function port. It refuses a token that may not call, and a retired secret.
 func (k CallKeys) Admit(reader *protocol.Reader, w io.Writer) (*Grant, error) {
 	var offered bool
-	grant, err := k.Tokens.admit(reader, w, func(g *Grant) protocol.Candidate {
+	grant, err := k.Tokens.admit(reader, w, nil, func(g *Grant) protocol.Candidate {
 		offered = true
 		candidate := protocol.Candidate{Verifier: unpack(g.key.Calls), Refusal: g.RequireCurrent()}
 		if g.isWorker() {

@@ -9,13 +9,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/weft/weft/protocol"
-	"github.com/weft/weft/server/internal/statedir"
 )
 
 // CertificateName is the host name in the certificate that Load makes.
@@ -150,9 +148,8 @@ func (s *Set) RotateCertificate(now time.Time, overlap time.Duration) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(s.dir, CertificateFile)
-	if err := statedir.WriteFile(path, file); err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
+	if err := s.write(filepath.Join(s.dir, CertificateFile), file); err != nil {
+		return err
 	}
 	s.Certificate = next
 	return nil

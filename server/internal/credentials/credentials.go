@@ -3,6 +3,7 @@
 package credentials
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/weft/weft/protocol"
+	"github.com/weft/weft/server/internal/shared"
 	"github.com/weft/weft/server/internal/statedir"
 )
 
@@ -36,7 +38,8 @@ type Set struct {
 	Admin, Client protocol.Token
 	Certificate   *Certificate
 
-	dir string
+	dir    string
+	values shared.Values
 }
 
 // NewToken returns a token with a random secret.
@@ -48,13 +51,16 @@ func NewToken(name string, pin [32]byte) protocol.Token {
 
 // Load reads the credentials in a state directory and makes those that are
 // missing. Processes that do so at the same time get the same ones.
-func Load(dir string) (*Set, error) {
+func Load(dir string) (*Set, error) { return LoadShared(dir, shared.Files(dir)) }
+
+// LoadShared is Load for a leader. Shared values take the place of the files, and get every change.
+func LoadShared(dir string, values shared.Values) (*Set, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	set := &Set{dir: dir}
+	set := &Set{dir: dir, values: values}
 	path := filepath.Join(dir, CertificateFile)
-	pem, err := readOrCreate(path, newCertificate)
+	pem, err := set.read(path, newCertificate)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +69,7 @@ func Load(dir string) (*Set, error) {
 	}
 	for name, token := range set.Tokens() {
 		path := set.path(name)
-		text, err := readOrCreate(path, func() ([]byte, error) {
+		text, err := set.read(path, func() ([]byte, error) {
 			return []byte(NewToken(name, protocol.PinOf(set.Certificate.Leaf)).Text() + "\n"), nil
 		})
 		if err != nil {
@@ -85,8 +91,8 @@ func (s *Set) path(name string) string { return filepath.Join(s.dir, name+".toke
 
 // Replace rewrites the file of one of the tokens.
 func (s *Set) Replace(token protocol.Token) error {
-	if err := statedir.WriteFile(s.path(token.Name), []byte(token.Text()+"\n")); err != nil {
-		return fmt.Errorf("cannot write %s: %w", s.path(token.Name), err)
+	if err := s.write(s.path(token.Name), []byte(token.Text()+"\n")); err != nil {
+		return err
 	}
 	*s.Tokens()[token.Name] = token
 	return nil
@@ -102,6 +108,25 @@ func (s *Set) Pin(pin [32]byte) error {
 		}
 	}
 	return nil
+}
+
+func (s *Set) write(path string, content []byte) error {
+	if err := s.values.Put(context.Background(), filepath.Base(path), content); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
+}
+
+func (s *Set) read(path string, create func() ([]byte, error)) ([]byte, error) {
+	name := filepath.Base(path)
+	if content := s.values.Get(name); len(content) > 0 {
+		return content, nil
+	}
+	content, err := readOrCreate(path, create)
+	if err == nil && len(content) > 0 && len(s.values.Get(name)) == 0 {
+		err = s.write(path, content)
+	}
+	return content, err
 }
 
 func readOrCreate(path string, create func() ([]byte, error)) ([]byte, error) {

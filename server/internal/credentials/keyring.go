@@ -127,17 +127,17 @@ func (g *Grant) centralCandidate() protocol.Candidate {
 	return protocol.Candidate{Verifier: unpack(g.key.Central)}
 }
 
-func (r Keyring) admit(reader *protocol.Reader, w io.Writer, candidate func(*Grant) protocol.Candidate) (*Grant, error) {
+func (r Keyring) admit(reader *protocol.Reader, w io.Writer, describe func() protocol.Cluster, candidate func(*Grant) protocol.Candidate) (*Grant, error) {
 	var nonce protocol.Nonce
 	rand.Read(nonce[:])
 	var grants []*Grant
-	_, proved, err := protocol.Admit(reader, w, nonce, func(name string) (candidates []protocol.Candidate) {
+	_, proved, err := protocol.AdmitCluster(reader, w, nonce, func(name string) (candidates []protocol.Candidate) {
 		grants = r.grants(name, time.Now())
 		for _, grant := range grants {
 			candidates = append(candidates, candidate(grant))
 		}
 		return candidates
-	})
+	}, describe)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,12 @@ func (r Keyring) admit(reader *protocol.Reader, w io.Writer, candidate func(*Gra
 
 // Admit runs the handshake of central services.
 func (r Keyring) Admit(reader *protocol.Reader, w io.Writer) (*Grant, error) {
-	return r.admit(reader, w, (*Grant).centralCandidate)
+	return r.AdmitCluster(reader, w, nil)
+}
+
+// AdmitCluster is Admit that describes the members to a client that asks.
+func (r Keyring) AdmitCluster(reader *protocol.Reader, w io.Writer, describe func() protocol.Cluster) (*Grant, error) {
+	return r.admit(reader, w, describe, (*Grant).centralCandidate)
 }
 
 // Check returns the grant for a token that was sent whole, or nil.

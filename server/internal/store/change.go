@@ -39,7 +39,10 @@ func (w *writer) forgetStatements() {
 // call Change, and should write a megabyte or so at most. If ctx ends before the commit begins,
 // nothing is stored; after that it has no effect.
 func (s *Store) Change(ctx context.Context, work func(*Tx) error) error {
-	return s.unlessSilent(ctx, func() error { return s.transact(ctx, work) })
+	began := time.Now()
+	err := s.unlessSilent(ctx, func() error { return s.transact(ctx, work) })
+	s.tally.note(began, err)
+	return err
 }
 
 // Shrink gives back the memory that large changes have left in caches.
@@ -65,6 +68,8 @@ func (s *Store) erase(ctx context.Context, work func(*Tx) error) error {
 func (s *Store) unlessSilent(ctx context.Context, use func() error) error {
 	if err := s.silence.Load(); err != nil {
 		return *err
+	} else if err := s.Await(ctx); err != nil {
+		return err
 	}
 	return s.inTurn(ctx, use)
 }
@@ -148,7 +153,8 @@ func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
 		if committed {
 			return
 		}
-		if tx.failure = nil; tx.script("ROLLBACK") != nil {
+		isAway := errors.Is(tx.failure, ErrUnavailable) // as a server is that has become read-only
+		if tx.failure = nil; isAway || tx.script("ROLLBACK") != nil {
 			s.disconnect()
 		}
 	}()

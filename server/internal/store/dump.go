@@ -95,12 +95,12 @@ func OpenStopped(ctx context.Context, at Location) (s *Store, isCurrent bool, er
 	case !bound.PostgreSQL:
 		at.URL = ""
 	}
-	s, version, err := at.connect(ctx, migrations)
+	s, version, err := at.connect(ctx, bound, migrations)
 	if err != nil {
 		return nil, false, err
 	}
 	s.isNew = version == 0
-	if err = s.checkOwner(ctx, at, bound); err == nil && s.isNew {
+	if err = s.checkOwner(ctx, at, bound, version); err == nil && s.isNew {
 		err = fmt.Errorf("%s has %w", at.Dir, ErrNoDatabase)
 	}
 	if err != nil {

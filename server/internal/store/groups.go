@@ -29,17 +29,21 @@ func (s *Store) PutGroup(ctx context.Context, name string, instances []string) e
 		if _, err := tx.Exec(deleteGroup, name); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(`INSERT INTO logon_groups (name) VALUES ($1)`, name); err != nil {
+		return tx.insertGroup(name, instances)
+	})
+}
+
+func (tx *Tx) insertGroup(name string, instances []string) error {
+	if _, err := tx.Exec(`INSERT INTO logon_groups (name) VALUES ($1)`, name); err != nil {
+		return err
+	}
+	for _, instance := range instances {
+		const insert = `INSERT INTO logon_group_instances (logon_group, instance) VALUES ($1, $2) ON CONFLICT DO NOTHING`
+		if _, err := tx.Exec(insert, name, instance); err != nil {
 			return err
 		}
-		for _, instance := range instances {
-			const insert = `INSERT INTO logon_group_instances (logon_group, instance) VALUES ($1, $2) ON CONFLICT DO NOTHING`
-			if _, err := tx.Exec(insert, name, instance); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
 const deleteGroup = `DELETE FROM logon_groups WHERE name = $1`

@@ -44,6 +44,9 @@ func (l Location) bindingFile() string { return filepath.Join(l.Dir, BindingName
 
 func (l Location) binding() (b binding, err error) {
 	content, err := os.ReadFile(l.bindingFile())
+	if l.Shared != nil && len(l.Shared.Get(BindingName)) > 0 {
+		content, err = l.Shared.Get(BindingName), nil
+	}
 	if errors.Is(err, os.ErrNotExist) {
 		return b, nil
 	}
@@ -58,7 +61,10 @@ func (l Location) binding() (b binding, err error) {
 
 func (l Location) bind(b binding) error {
 	content, _ := json.Marshal(b) // plain data
-	return statedir.WriteFile(l.bindingFile(), append(content, '\n'))
+	if content = append(content, '\n'); l.Shared != nil {
+		return l.Shared.Put(context.Background(), BindingName, content)
+	}
+	return statedir.WriteFile(l.bindingFile(), content)
 }
 
 func (l Location) hasFile() bool {
@@ -87,25 +93,40 @@ func open(ctx context.Context, at Location, steps []string) (*Store, error) {
 		return nil, fmt.Errorf("this system keeps its database in %s, but has a URL of PostgreSQL; to move it, run weft backup FILE "+
 			"and weft restore FILE, or move that file away to start without its releases, settings and named tokens", at.file())
 	}
-	s, version, err := at.connect(ctx, steps)
+	s, version, err := at.connect(ctx, bound, steps)
 	if err != nil {
 		return nil, err
 	}
 	s.isNew = version == 0
-	var after binding
-	if err = s.checkOwner(ctx, at, bound); err == nil {
-		after, err = s.takeOver(ctx, at, bound, func(tx *Tx) error { return tx.migrate(version, steps) })
-	}
-	if err == nil && after != bound {
-		err = at.bind(after)
-	}
-	if err != nil {
+	if err := s.inherit(ctx, at, bound, version, steps); err != nil {
 		s.Close()
 		return nil, err
 	}
-	close(s.reached)
-	go s.keepTended()
+	s.running.Go(s.keepTended)
 	return s, nil
+}
+
+// inherit checks, migrates and takes over a database that has been claimed.
+func (s *Store) inherit(ctx context.Context, at Location, bound binding, version int, steps []string) error {
+	if err := s.checkOwner(ctx, at, bound, version); err != nil {
+		return err
+	}
+	if at.URL != "" && at.Term == 0 && version > 0 {
+		if isClusters, err := s.isClusters(ctx); err != nil {
+			return err
+		} else if isClusters {
+			return fmt.Errorf("the system database %s belongs to a cluster, and %s is not the directory of a member; "+
+				"join with an empty directory, or run weft restore --adopt if all members are lost", s.name, at.Dir)
+		}
+	}
+	after, err := s.takeOver(ctx, at, bound, func(tx *Tx) error { return tx.migrate(version, steps) })
+	if err == nil && after != bound {
+		err = at.bind(after)
+	}
+	if err == nil {
+		close(s.reached)
+	}
+	return err
 }
 
 func (s *Store) keepTended() {
@@ -119,19 +140,19 @@ func (s *Store) keepTended() {
 	}
 }
 
-func (l Location) connect(ctx context.Context, steps []string) (_ *Store, version int, _ error) {
+func (l Location) connect(ctx context.Context, bound binding, steps []string) (_ *Store, version int, _ error) {
 	if l.URL == "" {
 		return openSQLite(ctx, l.file(), steps)
 	}
-	return openPostgres(ctx, l.URL, steps)
+	return openPostgres(ctx, l, bound, steps)
 }
 
 // checkOwner has nothing to do for SQLite, whose file belongs to the directory that holds it.
-func (s *Store) checkOwner(ctx context.Context, at Location, bound binding) error {
-	if at.URL == "" || s.isNew && !bound.PostgreSQL {
+func (s *Store) checkOwner(ctx context.Context, at Location, bound binding, version int) error {
+	if at.URL == "" || version == 0 && !bound.PostgreSQL {
 		return nil
 	}
-	if s.isNew {
+	if version == 0 {
 		return fmt.Errorf("the system database %s is empty, but this system has had one; check the URL, run weft restore, "+
 			"or remove %s to start without its releases, settings and named tokens", s.name, at.bindingFile())
 	}
@@ -168,10 +189,13 @@ func (s *Store) takeOver(ctx context.Context, at Location, before binding, prepa
 			err = tx.SetConstant(SecretConstant, secret)
 		}
 		if after.System = systemID(secret); isPostgres {
-			postgres.signed = true
-			err = cmp.Or(err, tx.SetConstant(ownerConstant, after.Owner), tx.SetConstant(writerConstant, postgres.id))
+			err = cmp.Or(err, postgres.sign(tx, after.Owner))
 		}
 		return err
 	})
+	if err == nil && isPostgres {
+		postgres.owner = after.Owner
+		postgres.signed.Store(true)
+	}
 	return after, err
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,17 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
-const (
-	connectTimeout = 5 * time.Second
-	// claimWait lets PostgreSQL notice that the last writer has died.
-	claimWait = 2 * time.Second
-
-	// writerConstant names the last Store that opened the database.
-	writerConstant = "writer"
-
-	// claim takes the lock that the writer holds for as long as its connection lasts: one for each schema.
-	claim = `SELECT pg_try_advisory_lock(2003134068, hashtext(coalesce(current_schema(), '')))`
-)
+const connectTimeout = 5 * time.Second
 
 // sessionSettings apply unless the URL sets them. They end the transactions of a
 // paused process, and free the writer's lock within 20 s of its host's death.
@@ -44,9 +35,13 @@ var sessionSettings = map[string]string{
 
 // postgresEngine writes only on the connection that holds the claim, so there is never a second writer.
 type postgresEngine struct {
-	writers *sql.DB
-	id      string // this Store's value for writerConstant
-	signed  bool   // id is stored
+	writers, readers *sql.DB
+	sever            func() // closes every socket
+
+	id     string // this Store's value for writerConstant
+	term   uint64
+	owner  string      // that a leader expects
+	signed atomic.Bool // id is stored
 }
 
 // parseURL never quotes the URL, as a mistake in it may put the password anywhere.
@@ -70,27 +65,43 @@ func parseURL(url string) (config *pgx.ConnConfig, name string, err error) {
 	return config, fmt.Sprintf("%q of PostgreSQL at %s", config.Database, address), nil
 }
 
-// openPostgres claims the database and returns the version of its schema, 0 if it has none yet.
-func openPostgres(ctx context.Context, url string, steps []string) (_ *Store, version int, err error) {
-	config, name, err := parseURL(url)
+// newPostgres does not connect.
+func newPostgres(at Location, bound binding) (*Store, error) {
+	config, name, err := parseURL(at.URL)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	e, forWriter := &postgresEngine{id: rand.Text()}, config.Copy()
+	sockets, sever := context.WithCancel(context.Background())
+	config.DialFunc = dialUntil(sockets, config.DialFunc)
+	e, forWriter := &postgresEngine{id: rand.Text(), term: at.Term, owner: bound.Owner, sever: sever}, config.Copy()
 	config.RuntimeParams["application_name"], forWriter.RuntimeParams["application_name"] = "weft", e.applicationName()
 	e.writers = stdlib.OpenDB(*forWriter)
 	// A reader's connection is tried before each use, so that no read fails for an earlier restart.
-	s := newStore(e, stdlib.OpenDB(*config, stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })), name)
-	if err = s.connect(); err != nil {
-		err = fmt.Errorf("cannot open the system database %s: %w", name, e.explain(err))
-	} else {
-		version, err = s.inspectPostgres(ctx, steps)
+	e.readers = stdlib.OpenDB(*config, stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true }))
+	return newStore(e, e.readers, name), nil
+}
+
+// openPostgres claims the database and returns the version of its schema, 0 if it has none yet.
+func openPostgres(ctx context.Context, at Location, bound binding, steps []string) (s *Store, version int, err error) {
+	if s, err = newPostgres(at, bound); err != nil {
+		return nil, 0, err
 	}
-	if err != nil {
+	if version, err = s.claimPostgres(ctx, steps); err != nil {
 		s.Close()
 		return nil, 0, err
 	}
 	return s, version, nil
+}
+
+func (s *Store) claimPostgres(ctx context.Context, steps []string) (version int, err error) {
+	err = s.inTurn(ctx, func() error {
+		s.disconnect() // an earlier attempt may have lost its claim since
+		return s.connect()
+	})
+	if err != nil {
+		return 0, fmt.Errorf("cannot open the system database %s: %w", s.name, s.engine.explain(err))
+	}
+	return s.inspectPostgres(ctx, steps)
 }
 
 func (s *Store) inspectPostgres(ctx context.Context, steps []string) (int, error) {
@@ -113,8 +124,6 @@ func (s *Store) inspectPostgres(ctx context.Context, steps []string) (int, error
 	return s.version(ctx, steps)
 }
 
-func (e *postgresEngine) applicationName() string { return "weft writer " + e.id }
-
 func (e *postgresEngine) connect(ctx context.Context) (*sql.Conn, error) {
 	ctx, cancel := e.bound(ctx)
 	defer cancel()
@@ -126,38 +135,10 @@ func (e *postgresEngine) connect(ctx context.Context) (*sql.Conn, error) {
 		discard(conn)
 		return nil, err
 	}
+	// After a failover of PostgreSQL, idle readers could still lead to the former primary.
+	e.readers.SetMaxIdleConns(0)
+	e.readers.SetMaxIdleConns(maxReaders)
 	return conn, nil
-}
-
-func (e *postgresEngine) claim(ctx context.Context, conn *sql.Conn) error {
-	// PostgreSQL may not know yet that an earlier connection of this Store is gone.
-	const prepare = `SELECT count(pg_terminate_backend(pid)),
-			set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
-		FROM pg_stat_activity WHERE application_name = $1 AND pid <> pg_backend_pid()`
-	if _, err := conn.ExecContext(ctx, prepare, e.applicationName()); err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(claimWait); ; time.Sleep(claimWait / 100) {
-		var claimed bool
-		if err := conn.QueryRowContext(ctx, claim).Scan(&claimed); err != nil {
-			return err
-		}
-		if e.signed { // read after the claim, as nobody can sign while it is held
-			var last string
-			if err := conn.QueryRowContext(ctx, selectConstant, writerConstant).Scan(&last); err != nil {
-				return err
-			}
-			if last != e.id {
-				return fmt.Errorf("%w: other central services have used it meanwhile, or it was restored", ErrFenced)
-			}
-		}
-		if claimed {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("%w: other central services are using it; stop those, or give each system a database of its own", ErrUnavailable)
-		}
-	}
 }
 
 // tend reconnects an idle writer, so that the database is not left unclaimed. While
@@ -187,11 +168,11 @@ func (*postgresEngine) explain(err error) error {
 		return fmt.Errorf("%w: %s", ErrUnavailable, attempts[len(attempts)-1])
 	}
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		const diskFull = "53100"
+		const diskFull, readOnly = "53100", "25006"
 		if refusal.Code == diskFull {
 			return fmt.Errorf("%w: %w", ErrFull, err)
 		}
-		if refusal.SeverityUnlocalized == "ERROR" { // anything worse ends the connection
+		if refusal.SeverityUnlocalized == "ERROR" && refusal.Code != readOnly { // anything worse ends the connection
 			return err
 		}
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -214,4 +195,7 @@ func (*postgresEngine) erase(_ *writer, change func() error) error { return chan
 
 func (*postgresEngine) shrink(*writer) {}
 
-func (e *postgresEngine) close() error { return e.writers.Close() }
+func (e *postgresEngine) close() error {
+	defer e.sever()
+	return e.writers.Close()
+}

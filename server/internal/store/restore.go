@@ -146,13 +146,16 @@ func restoreSQLite(ctx context.Context, at Location, before binding, r Restorati
 }
 
 func restorePostgres(ctx context.Context, at Location, before binding, r Restoration) (name string, after binding, err error) {
-	s, version, err := openPostgres(ctx, at.URL, migrations)
+	s, version, err := openPostgres(ctx, at, before, migrations)
 	if err != nil {
 		return "", after, err
 	}
 	defer s.Close()
 	if version > 0 && !r.Replace {
 		return "", after, errNotEmpty(s.name)
+	}
+	if before, err = s.disinherit(ctx, version, before); err != nil {
+		return "", after, err
 	}
 	after, err = s.takeOver(ctx, at, before, func(tx *Tx) error {
 		if version > 0 {
@@ -197,13 +200,16 @@ func Adopt(ctx context.Context, at Location, finish func(*Tx) error) (name strin
 	case at.hasFile():
 		return "", fmt.Errorf("%s has a database of its own, %s; choose another --dir", at.Dir, FileName)
 	}
-	s, version, err := openPostgres(ctx, at.URL, migrations)
+	s, version, err := openPostgres(ctx, at, before, migrations)
 	if err != nil {
 		return "", err
 	}
 	defer s.Close()
 	if version == 0 {
 		return "", fmt.Errorf("the system database %s is empty, so there is nothing to adopt; check the URL", s.name)
+	}
+	if before, err = s.disinherit(ctx, version, before); err != nil {
+		return "", err
 	}
 	after, err := s.takeOver(ctx, at, before, func(tx *Tx) error {
 		if err := tx.migrate(version, migrations); err != nil {

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/server/internal/shared"
 )
 
 const (
@@ -37,6 +39,9 @@ var (
 type Location struct {
 	Dir string // the state directory
 	URL string // of PostgreSQL, or empty for SQLite in Dir. It may hold a password.
+
+	Term   uint64        // of a cluster's leader, who takes the database from those of earlier terms
+	Shared shared.Values // has the binding in place of Dir, if it is set
 }
 
 // engine is what differs between the databases.
@@ -67,11 +72,16 @@ type Store struct {
 	readers *sql.DB
 	name    string // for errors; it holds no password
 	isNew   bool
-	reached chan struct{}
+
+	reached   chan struct{}
+	tried     chan struct{}         // nil unless it opens late; closed after the first attempt
+	unreached atomic.Pointer[error] // of the latest attempt
+	running   sync.WaitGroup
 
 	turn    chan struct{}         // holds a value while somebody uses writer
 	writer  *writer               // nil while there is no connection
 	silence atomic.Pointer[error] // fails changes at once
+	tally   tally
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -94,14 +104,17 @@ func (s *Store) Name() string { return s.name }
 // IsNew reports whether Open found no schema and made one.
 func (s *Store) IsNew() bool { return s.isNew }
 
-// Life ends when the store is closed, or with ErrFenced when other central services have taken the database.
+// Life ends when the store is closed, with ErrFenced when other central services have taken the database,
+// or with the reason why a database that opens late is refused.
 func (s *Store) Life() context.Context { return s.life }
 
 // Close waits for the change that is running, and closes the database.
 func (s *Store) Close() error { return s.closing() }
 
 func (s *Store) close() error {
-	s.end(fmt.Errorf("%w: it is closed", ErrUnavailable))
+	s.end(errClosed)
+	defer s.Hurry()()
+	s.running.Wait()
 	s.turn <- struct{}{}
 	defer s.endTurn()
 	err := s.readers.Close()
@@ -145,5 +158,5 @@ func (tx *Tx) SetConstant(name, value string) error {
 	return err
 }
 
-// Reached is closed once the database has been checked, migrated and taken from earlier central services.
-func (s *Store) Reached() <-chan struct{} { return s.reached }
+// Secret returns the value of SecretConstant.
+func (s *Store) Secret(ctx context.Context) (string, error) { return s.Constant(ctx, SecretConstant) }

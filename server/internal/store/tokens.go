@@ -53,19 +53,23 @@ func (s *Store) PutToken(ctx context.Context, token Token) error {
 		if _, err := tx.Exec(deleteToken, token.Name); err != nil {
 			return err
 		}
-		const insertToken = `INSERT INTO tokens (name, scopes, created_ms) VALUES ($1, $2, $3)`
-		if _, err := tx.Exec(insertToken, token.Name, strings.Join(token.Scopes, " "), token.Created.UnixMilli()); err != nil {
+		return tx.insertToken(token)
+	})
+}
+
+func (tx *Tx) insertToken(token Token) error {
+	const insertToken = `INSERT INTO tokens (name, scopes, created_ms) VALUES ($1, $2, $3)`
+	if _, err := tx.Exec(insertToken, token.Name, strings.Join(token.Scopes, " "), token.Created.UnixMilli()); err != nil {
+		return err
+	}
+	for ordinal, key := range token.Keys {
+		const insertKey = `INSERT INTO token_keys (token, ordinal, material, created_ms, retires_ms) VALUES ($1, $2, $3, $4, $5)`
+		retires := sql.NullInt64{Int64: key.Retires.UnixMilli(), Valid: !key.Retires.IsZero()}
+		if _, err := tx.Exec(insertKey, token.Name, ordinal, key.Material, key.Created.UnixMilli(), retires); err != nil {
 			return err
 		}
-		for ordinal, key := range token.Keys {
-			const insertKey = `INSERT INTO token_keys (token, ordinal, material, created_ms, retires_ms) VALUES ($1, $2, $3, $4, $5)`
-			retires := sql.NullInt64{Int64: key.Retires.UnixMilli(), Valid: !key.Retires.IsZero()}
-			if _, err := tx.Exec(insertKey, token.Name, ordinal, key.Material, key.Created.UnixMilli(), retires); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
 const deleteToken = `DELETE FROM tokens WHERE name = $1`

@@ -28,6 +28,9 @@ type Tx struct {
 // Read runs work on a snapshot: it sees every change that returned before, and none that begins
 // after its first statement. PostgreSQL ends a snapshot that is idle for a minute.
 func (s *Store) Read(ctx context.Context, work func(*Tx) error) error {
+	if err := s.Await(ctx); err != nil {
+		return err
+	}
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	limit, cancel := s.engine.bound(ctx)
