@@ -34,7 +34,7 @@ var must = testenv.Check
 func serve(t *testing.T, limits enqueue.Limits, maxConnections int) caller {
 	t.Parallel()
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	services, err := central.Open(central.Options{Dir: dir, Limits: limits, Logger: log})
+	services, err := central.Open(central.Options{Dir: dir, Listen: "127.0.0.1:0", Limits: limits, Logger: log})
 	must(t, err)
 	t.Cleanup(func() { services.Close() })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -1,6 +1,7 @@
 package adminapi
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -41,9 +42,8 @@ type spread struct {
 	P99    float64 `json:"p99_us"`
 }
 
-func newPoint(at time.Time, span time.Duration, traffic latency.Traffic) point {
-	p := point{Time: at, Seconds: span.Seconds(), Requests: traffic.Ended(), Errors: traffic.Failed(), Stages: map[latency.Stage]spread{}}
-	p.Rate = float64(p.Requests) / p.Seconds
+func newPoint(at time.Time, span time.Duration, rate float64, traffic latency.Traffic) point {
+	p := point{Time: at, Seconds: span.Seconds(), Requests: traffic.Ended(), Rate: rate, Errors: traffic.Failed(), Stages: map[latency.Stage]spread{}}
 	micros := func(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 	for stage, h := range traffic.Stages {
 		if figures := (spread{micros(h.Mean()), micros(h.Quantile(0.5)), micros(h.Quantile(0.99))}); stage == latency.Total {
@@ -69,16 +69,21 @@ func (h *history) add(now time.Time, answers []overseen) {
 	span, earlier := now.Sub(h.sampled), h.latest
 	h.sampled, h.latest = now, map[string]*snapshot{}
 	_, h.missing = merge(answers)
-	added := map[part][]latency.Traffic{{}: nil}
+	added, rates := map[part][]latency.Traffic{{}: nil}, map[part]float64{}
 	for _, answer := range answers {
+		// What an instance serves while it does not answer is in its next point, at the rate of the whole time.
+		if latest := cmp.Or(answer.Snapshot, earlier[answer.Instance]); latest != nil {
+			h.latest[answer.Instance] = latest
+		}
 		if answer.Snapshot == nil {
 			continue
 		}
-		h.latest[answer.Instance] = answer.Snapshot
-		for _, traffic := range answer.Snapshot.since(earlier[answer.Instance], span) {
+		all, took := answer.Snapshot.since(earlier[answer.Instance], span)
+		for _, traffic := range all {
 			// Without an application's name, the first two are one.
 			for _, of := range slices.Compact([]part{{}, {app: traffic.App}, {instance: answer.Instance}}) {
 				added[of] = append(added[of], traffic)
+				rates[of] += float64(traffic.Ended()) / took.Seconds()
 			}
 		}
 	}
@@ -87,19 +92,20 @@ func (h *history) add(now time.Time, answers []overseen) {
 	}
 	sample, at := map[part]point{}, now.Truncate(time.Millisecond).UTC()
 	for of, traffic := range added {
-		sample[of] = newPoint(at, span, latency.Sum("", traffic...))
+		sample[of] = newPoint(at, span, rates[of], latency.Sum("", traffic...))
 	}
 	h.busy = sample[part{}].Requests > 0
 	h.samples = slices.DeleteFunc(append(h.samples, sample), func(old map[part]point) bool { return at.Sub(old[part{}].Time) > historySpan })
 }
 
-// since returns the traffic of the last span. It has none if that cannot be told from older traffic, which would look like a spike.
-func (s *snapshot) since(earlier *snapshot, span time.Duration) (added []latency.Traffic) {
+// since returns the traffic after an earlier snapshot, and the time that it took, which is a span at least.
+// It has none if that cannot be told from older traffic, which would look like a spike.
+func (s *snapshot) since(earlier *snapshot, span time.Duration) (added []latency.Traffic, took time.Duration) {
 	if earlier == nil || !earlier.Started.Equal(s.Started) {
 		if s.At.Sub(s.Started)-startSlack > span {
-			return nil
+			return nil, span
 		}
-		return s.Applications
+		return s.Applications, span
 	}
 	for _, traffic := range s.Applications {
 		if i := slices.IndexFunc(earlier.Applications, func(t latency.Traffic) bool { return t.App == traffic.App }); i >= 0 {
@@ -107,7 +113,7 @@ func (s *snapshot) since(earlier *snapshot, span time.Duration) (added []latency
 		}
 		added = append(added, traffic)
 	}
-	return added
+	return added, max(s.At.Sub(earlier.At), span)
 }
 
 func (h *history) points(of part, after time.Time) []point {

@@ -65,6 +65,7 @@ func Serve(services *central.Server, listener net.Listener, options Options) *Se
 	waits, s.endWaits = context.WithCancelCause(context.Background())
 	s.routeLocks()
 	s.routeDaemons()
+	s.routeMetrics()
 	s.routeConsole()
 	s.routeSystem()
 	s.routeOversight()
@@ -159,6 +160,9 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (call, err
 	if r.Context().Value(surplusKey{}) != nil {
 		w.Header().Set("Connection", "close")
 		return c, protocol.Exceeded("connections", "no more than %d connections are allowed", s.options.MaxConnections)
+	}
+	if err := s.services.Confirm(); err != nil { // a deposed leader may not know of a new or a revoked token
+		return c, err
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, consoleScheme) {

@@ -121,11 +121,18 @@ func (s switchboard) restartProcess(ctx context.Context, p orders.Process) (rest
 	audit := func(err error) {
 		s.services.Audit(ctx, "instance "+string(ActionRestart), p.Instance, "weft restart "+p.Name, err)
 	}
-	if p.Name == orders.CentralProcess {
-		audit(nil) // afterwards this process is gone
+	isCentral := p.Name == orders.CentralProcess
+	if isCentral {
+		audit(nil) // afterwards this process may be gone
+	}
+	defer func() {
+		if !isCentral || err != nil && ctx.Err() == nil {
+			audit(err)
+		}
+	}()
+	if isCentral && p.Instance == "" {
 		return restartCentral(ctx, s.dir)
 	}
-	defer func() { audit(err) }()
 	if err := checkInstance(s.services, p.Instance); err != nil {
 		return nil, err
 	}
