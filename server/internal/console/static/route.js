@@ -1,0 +1,39 @@
+// The address holds the page and its filters, so that a view can be bookmarked and the back button works.
+
+/** @typedef {Record<string, string | number | readonly string[] | undefined>} Query */
+
+/**
+ * Encodes parameters, leaving out the empty ones.
+ * @param {Query} query
+ */
+export function queryString(query) {
+  const params = new URLSearchParams();
+  for (const [name, value] of Object.entries(query)) {
+    if (typeof value === "object") value.forEach((each) => params.append(name, each));
+    else if (value !== undefined && value !== "") params.set(name, String(value));
+  }
+  return params.size ? `?${params}` : "";
+}
+
+/**
+ * @param {string} page
+ * @param {Query} [query]
+ */
+export const href = (page, query = {}) => `#/${page}${queryString(query)}`;
+
+export function route() {
+  const [, page = "", query] = /^#\/([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  return { page, query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+/** @param {string} name */
+export const param = (name) => route().query[name] ?? "";
+
+/**
+ * Changes parameters of this page, without an entry in the history. A listing starts again from its first page.
+ * @param {Query} changes
+ */
+export function refine(changes) {
+  const { page, query } = route();
+  location.replace(href(page, { ...query, after: "", ...changes }));
+}
