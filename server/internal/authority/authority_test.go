@@ -99,7 +99,7 @@ func TestARotationThatCannotBeWrittenChangesNothing(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		expect(t, states(a, time.Hour, old), "good")
-		a.options.Store.Close()
+		a.options.Store.(*store.Store).Close()
 	}
 }
 

@@ -3,38 +3,33 @@ package central
 import (
 	"context"
 	"encoding/binary"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/authority"
 	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/enqueue"
-	"github.com/weft/weft/server/internal/store"
 )
 
 var errRevoked = protocol.Errorf(protocol.CodeUnauthorized, "the token has been revoked")
 
 // loadCredentials opens the system database, and makes the lock table, whose hashes need a secret.
 func (s *Server) loadCredentials() (err error) {
-	if s.database, err = store.Open(s.life, store.Location{Dir: s.options.Dir, URL: s.options.Database}); err != nil {
+	if err := s.openDatabase(); err != nil {
 		return err
 	}
-	context.AfterFunc(s.database.Life(), s.databaseLost)
-	// Only an earlier start, which had a database, makes the journal.
-	if _, err := os.Stat(filepath.Join(s.options.Dir, JournalName)); err == nil && s.database.IsNew() {
-		s.log.Warn("the system database was missing or empty, so any named tokens and logon groups are gone, with releases, settings and daemons; "+
-			"stop and run weft restore --replace, or create them again", "file", s.database.Name())
-	}
 	s.authority, err = authority.Open(s.life, authority.Options{
-		Dir: s.options.Dir, Store: s.database, CertFile: s.options.CertFile, KeyFile: s.options.KeyFile,
+		Dir: s.options.Dir, Shared: s.options.Shared, Store: s.records(), CertFile: s.options.CertFile, KeyFile: s.options.KeyFile,
 	})
 	if err != nil {
 		return err
 	}
 	s.tls = s.authority.TLS()
-	s.table = enqueue.New(s.options.Limits, binary.LittleEndian.Uint64(s.authority.Derive("hash seed")))
+	if s.options.Leadership != nil {
+		s.table = s.options.Leadership.Table()
+	} else {
+		s.table = enqueue.New(s.options.Limits, binary.LittleEndian.Uint64(s.authority.Derive("hash seed")))
+	}
 	return nil
 }
 
@@ -80,7 +75,13 @@ func (c *connection) grant() *credentials.Grant { return c.admitted.Load().Grant
 
 func (c *connection) authenticate(reader *protocol.Reader) error {
 	s := c.server
-	grant, err := s.authority.Keyring().Admit(reader, c.stream)
+	if err := s.Confirm(); err != nil {
+		return err
+	}
+	grant, err := s.authority.Keyring().AdmitCluster(reader, c.stream, func() protocol.Cluster {
+		c.told = new(c.cluster())
+		return *c.told
+	})
 	if err != nil {
 		return err
 	}
@@ -92,6 +93,7 @@ func (c *connection) authenticate(reader *protocol.Reader) error {
 	if grant == nil || s.workerRevoked(grant.Name) {
 		return errRevoked
 	}
+	s.log.Debug("connected", "token", grant.Identity(), "from", c.socket.RemoteAddr())
 	return nil
 }
 

@@ -38,24 +38,32 @@ func (p *pacer) pause() {
 	p.since = time.Now()
 }
 
-// collector paces the garbage collector by the size of the table, unless the
+// Collector paces the garbage collector by the size of the table, unless the
 // operator has. Go's default would double a large table's memory, and would
 // collect a small one hundreds of times a second.
-type collector struct {
+type Collector struct {
+	before  int // the percentage that Close brings back
 	percent int
 	live    []metrics.Sample
 }
 
-// newCollector returns nil if the pace is not ours to set. Otherwise nothing is collected until adjust.
-func newCollector(ownsProcess bool) *collector {
+// NewCollector returns nil if the pace is not ours to set. Otherwise nothing is collected until Adjust.
+func NewCollector(ownsProcess bool) *Collector {
 	if !ownsProcess || os.Getenv("GOGC") != "" {
 		return nil
 	}
-	debug.SetGCPercent(-1)
-	return &collector{live: []metrics.Sample{{Name: "/gc/heap/live:bytes"}}}
+	return &Collector{before: debug.SetGCPercent(-1), live: []metrics.Sample{{Name: "/gc/heap/live:bytes"}}}
 }
 
-func (c *collector) adjust(locks int64) {
+// Close gives the pace back.
+func (c *Collector) Close() {
+	if c != nil {
+		debug.SetGCPercent(c.before)
+	}
+}
+
+// Adjust sets the pace for a number of locks.
+func (c *Collector) Adjust(locks int64) {
 	const (
 		bytesPerLock = 250
 		headroom     = 16 << 20

@@ -115,6 +115,7 @@ func (l *sessionLocks) Lock(owner keeper.Name, lock protocol.Lock, label string)
 	if err != nil {
 		return 0, err
 	} else if len(own) > 0 {
+		l.open() // its commit shows that the table was not stale
 		return own[0].Token, nil
 	}
 	return l.lock(owner, lock, label)
