@@ -124,7 +124,7 @@ func (s *Server) storeAudits() []store.AuditEntry {
 }
 
 func (s *Server) serveAuditLog() error {
-	s.Serve(FunctionAuditLog, protocol.MayAdminister, client.JSON(s.database.AuditLog))
+	s.Serve(FunctionAuditLog, protocol.MayAdminister, reading(s.database.AuditLog))
 	s.Serve(FunctionAudit, protocol.MayAdminister, client.JSON(s.addAudit))
 	s.Serve(FunctionAuditOrder, protocol.MayJoin, client.JSON(func(ctx context.Context, e store.AuditEntry) (struct{}, error) {
 		e.Action, e.Detail = "instance "+e.Action, strings.TrimSpace(e.Detail+" (ordered on its host)")

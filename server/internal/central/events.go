@@ -3,13 +3,11 @@ package central
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/store"
 )
@@ -114,7 +112,7 @@ func (l *eventLog) noteQueues(packed []byte) {
 }
 
 func (s *Server) serveEvents() error {
-	s.Serve(FunctionEvents, protocol.MayRead, client.JSON(s.listEvents))
+	s.Serve(FunctionEvents, protocol.MayRead, reading(s.listEvents))
 	members := s.messages.Members()
 	host, _ := os.Hostname() // the event does without
 	s.events.mutex.Lock()
@@ -129,8 +127,7 @@ func (s *Server) serveEvents() error {
 func (s *Server) listEvents(ctx context.Context, filter store.EventFilter) ([]store.Event, error) {
 	_ = s.storeEvents(ctx) // a database that is full can still be read
 	filter.Limit = min(max(filter.Limit, 1), store.MaxAuditPage)
-	events, err := s.database.Events(ctx, filter)
-	return events, unavailableIfAway(err)
+	return s.database.Events(ctx, filter)
 }
 
 // keepEvents stores events until the server stops.
@@ -168,14 +165,6 @@ func (s *Server) storeEvents(ctx context.Context) error {
 		defer l.mutex.Unlock()
 		events, l.unstored = slices.Concat(events, l.unstored), nil
 		l.add(events...)
-	}
-	return err
-}
-
-// unavailableIfAway tells the caller of a function that it is worth another try.
-func unavailableIfAway(err error) error {
-	if errors.Is(err, store.ErrUnavailable) {
-		return protocol.NotRun(protocol.CallUnavailable, "%v", err)
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 func (s *Server) Search(ctx context.Context, filter protocol.Filter, text string) (found enqueue.Found, err error) {
 	s.searching.Lock()
 	defer s.searching.Unlock()
-	pacer := s.newPacer(restOfChores)
+	pacer := s.newPacer(restOfSurveys)
 	err = s.do(func(*enqueue.Batch) (err error) {
 		found, err = s.table.Search(&filter, text, func() bool {
 			pacer.pause()

@@ -28,7 +28,7 @@ func (s *Server) openSessions() error {
 	s.sessions = session.New(session.Options{
 		Store: stored, Locks: newSessionLocks(s), Limit: cmp.Or(s.options.MaxSessions, DefaultMaxSessions), Logger: s.log,
 	})
-	s.Serve(protocol.FunctionListSessions, protocol.MayAdminister, client.JSON(stored.List))
+	s.Serve(protocol.FunctionListSessions, protocol.MayAdminister, reading(stored.List))
 	s.Serve(protocol.FunctionEndSessions, protocol.MayAdminister, client.JSON(
 		func(ctx context.Context, filter protocol.SessionFilter) (protocol.SessionPage, error) {
 			page, err := s.endSessions(ctx, stored, filter)
