@@ -24,6 +24,7 @@ import (
 	"github.com/weft/weft/bench/internal/rig"
 	"github.com/weft/weft/bench/internal/ringsuite"
 	"github.com/weft/weft/bench/internal/sessionsuite"
+	"github.com/weft/weft/bench/internal/telemetrysuite"
 )
 
 // suites are in the order in which "all" runs them.
@@ -32,10 +33,12 @@ var suites = []rig.Suite{
 	ringsuite.Suite(),
 	footprint.Suite(),
 	locksuite.Suite(),
+	locksuite.ClusterSuite(),
 	callsuite.Suite(),
 	messagesuite.Suite(),
 	deploysuite.Suite(),
 	queuesuite.Suite(),
+	telemetrysuite.Suite(),
 	daemonsuite.Suite(),
 	sessionsuite.Suite(),
 	cachesuite.Suite(),

@@ -40,7 +40,7 @@ var kinds = []*kind{
 	{name: "member: stopped", weight: 8, victims: members, inject: (*outage).stop, silences: true},
 	{name: "member: paused", weight: 22, victims: members, inject: (*outage).pause, silences: true},
 	{name: "member: disk full", weight: 10, victims: members, inject: (*outage).fillDisk},
-	{name: "member: cut off from all", weight: 14, victims: members, inject: cut(everyone, both), silences: true},
+	{name: "member: cut off from all", weight: 14, victims: members, inject: cut(everyone, both), clustered: true, silences: true},
 	{name: "member: cut off from members", weight: 16, victims: members, inject: cut(allMembers, both), clustered: true, silences: true},
 	{name: "member: cut off from one member", weight: 6, victims: members, inject: cut(oneMember, both), clustered: true},
 	{name: "member: cannot send to members", weight: 10, victims: members, inject: cut(allMembers, outward), clustered: true, silences: true},

@@ -98,7 +98,8 @@ func listing[Row any](ctx context.Context, s *system, through []*node, command s
 	if err != nil {
 		return nil, err
 	}
-	return rows, json.Unmarshal(output, &rows)
+	err = json.Unmarshal(output, &rows)
+	return rows, err
 }
 
 // await calls check until it succeeds, and fails with its last error when patience runs out.

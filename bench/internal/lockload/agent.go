@@ -30,6 +30,9 @@ const (
 	Rueidis        Library = "rueidis"
 	RedsyncGoRedis Library = "redsync"
 	RedsyncRueidis Library = "redsync-rueidis"
+
+	EtcdTransactions Library = "etcd"
+	EtcdMutex        Library = "etcd-mutex"
 )
 
 // Target is a server and how to reach it.
@@ -41,7 +44,7 @@ type Target struct {
 
 // Tuning is the settings of a peer's library that decide its speed.
 type Tuning struct {
-	// Multiplex is the binary logarithm of the number of rueidis's connections.
+	// Multiplex is the binary logarithm of the number of connections.
 	Multiplex  int
 	FlushDelay time.Duration
 	// RetryDelay is the mean pause of redsync after a refusal.
@@ -146,6 +149,8 @@ func (a *agent) connect(ctx context.Context, order Order) (err error) {
 		a.library, err = dialRueidis(ctx, order.Target)
 	case RedsyncGoRedis, RedsyncRueidis:
 		a.library, err = dialRedsync(order)
+	case EtcdTransactions, EtcdMutex:
+		a.library, err = dialEtcd(ctx, order.Target)
 	default:
 		err = fmt.Errorf("there is no library %q", order.Library)
 	}

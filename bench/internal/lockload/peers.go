@@ -42,7 +42,12 @@ func (t Tuning) Describe(contended bool) string {
 	if contended {
 		return fmt.Sprintf("a mean retry delay of %v", t.RetryDelay)
 	}
-	return fmt.Sprintf("a flush delay of %v on %s", t.FlushDelay, []string{"1 connection", "2 connections", "4 connections"}[t.Multiplex])
+	return fmt.Sprintf("a flush delay of %v on %s", t.FlushDelay, t.Connections())
+}
+
+// Connections puts Multiplex into words.
+func (t Tuning) Connections() string {
+	return []string{"1 connection", "2 connections", "4 connections"}[t.Multiplex]
 }
 
 func peerKey(id string) string { return lockName + ":" + id + ":" + lockPart }

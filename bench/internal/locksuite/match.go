@@ -76,10 +76,15 @@ func (m *match) alternate(ctx context.Context, players []*player) error {
 	return err
 }
 
+func (m *match) newPlayer(ctx context.Context, name, label string) *player {
+	p := &player{order: lockload.Order{Callers: m.callers, Length: m.RoundLength, Contended: m.contended}}
+	p.Name, p.Label, p.Work = name, label, p.cycles(ctx)
+	return p
+}
+
 // enter starts a contender's server and its callers.
 func (m *match) enter(ctx context.Context, c rig.Entry[contender]) (p *player, err error) {
-	p = &player{order: lockload.Order{Callers: m.callers, Length: m.RoundLength, Contended: m.contended}}
-	p.Name, p.Label, p.Work = c.Name, c.Label, p.cycles(ctx)
+	p = m.newPlayer(ctx, c.Name, c.Label)
 	setup := m.Setup(c.FileName())
 	var server *servers.Server
 	if c.Value.store != nil {
@@ -102,8 +107,8 @@ func (m *match) enter(ctx context.Context, c rig.Entry[contender]) (p *player, e
 	return p, err
 }
 
-func (m *match) startAgent(build servers.Build, profile []string) (*lockload.Agent, error) {
-	return contest.StartAgent[lockload.Order, lockload.Answer](m.Match, m.Placement.Load, build, lockload.CommandName, profile)
+func (m *match) startAgent(build servers.Build, profile []string, env ...string) (*lockload.Agent, error) {
+	return contest.StartAgent[lockload.Order, lockload.Answer](m.Match, m.Placement.Load, build, lockload.CommandName, profile, env...)
 }
 
 // cycles is the player's work. On a contended key its score counts hand-offs.

@@ -1,4 +1,4 @@
-// Package locksuite compares Weft's lock service with Valkey and Redis, and
+// Package locksuite compares Weft's lock service with Valkey, Redis and etcd, and
 // measures it under a full table and after crashes.
 package locksuite
 

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -40,7 +41,8 @@ func (r *Rig) Start(cpus CPUs, cmd *exec.Cmd) (*Process, error) {
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
 	// A group of its own keeps the terminal's signals away, so that Stop decides the order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Pdeathsig = true, syscall.SIGTERM
 	p := &Process{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
@@ -130,12 +132,24 @@ func (p *Process) Explain(err error) error {
 
 // FreeAddress returns a loopback address that nothing listens on.
 func FreeAddress() (netip.AddrPort, error) {
-	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	addresses, err := FreeAddresses(1)
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	defer listener.Close()
-	return netip.ParseAddrPort(listener.Addr().String())
+	return addresses[0], nil
+}
+
+// FreeAddresses returns several that differ.
+func FreeAddresses(count int) (addresses []netip.AddrPort, err error) {
+	for range count {
+		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addresses = append(addresses, netip.MustParseAddrPort(listener.Addr().String()))
+	}
+	return addresses, nil
 }
 
 var versionPattern = regexp.MustCompile(`\d+(\.\d+)+`)

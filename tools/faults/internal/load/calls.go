@@ -28,7 +28,7 @@ func (i *Instance) Harm() (end func()) {
 }
 
 // operationLimit ends a call or write that waits for a lease, so that its actor can try elsewhere.
-const operationLimit = 3 * time.Second
+const operationLimit = 2 * time.Second
 
 func (l *Load) startCalls() error {
 	var highest atomic.Uint64 // of the tokens that calls have returned

@@ -37,7 +37,8 @@ type ledgerWriter struct {
 	open func(ctx context.Context, name string, random *rand.Rand) (list, error)
 
 	ledgers []*ledger
-	audited int // of the ledgers that are full
+	audited int // of the ledgers that are finished
+	stalled bool
 }
 
 func (l *Load) startLedgers() error {
@@ -64,10 +65,12 @@ func (l *Load) startLedgers() error {
 	return nil
 }
 
+// step leaves a list that does not answer to the audit, or writes would stand still for a dead worker's lease.
 func (w *ledgerWriter) step(random *rand.Rand) error {
 	ctx, cancel := context.WithTimeout(w.ctx, operationLimit)
 	defer cancel()
-	if count := len(w.ledgers); count == 0 || w.ledgers[count-1].Next() == ledgerLength {
+	defer func() { w.stalled = ctx.Err() != nil }()
+	if count := len(w.ledgers); count == 0 || w.stalled || w.ledgers[count-1].Next() == ledgerLength {
 		name := fmt.Sprint(w.name, "-", count)
 		if list, err := w.open(ctx, name, random); err == nil {
 			w.ledgers = append(w.ledgers, &ledger{list: list, name: name})
