@@ -30,7 +30,7 @@ func main() {
 	root.AddCommand(queuesCommand(), queueCommand(), requestsCommand(), cachesCommand())
 	root.AddCommand(deployCommand(), rollbackCommand(), promoteCommand(), releasesCommand(), appsCommand(), startCommand(), undeployCommand())
 	root.AddCommand(daemonCommand(), daemonsCommand())
-	root.AddCommand(connsCommand())
+	root.AddCommand(connsCommand(), clusterCommand())
 	root.AddCommand(sessionsCommand(), consoleCommand())
 	root.AddCommand(topCommand(), slowCommand())
 	root.AddCommand(logsCommand(), logLevelCommand(), debugCommand())

@@ -78,6 +78,9 @@ func Launch(tb testing.TB, options Options) *System {
 	if !strings.Contains(config, "listeners") {
 		config += "\n[[http.listeners]]\naddress = \"127.0.0.1:0\"\n"
 	}
+	if options.Join != "" {
+		config = withFreeAdminPort(config)
+	}
 	if config = WithFreePorts(config); options.StandardPorts {
 		config = options.Config
 	}
@@ -95,7 +98,7 @@ func Launch(tb testing.TB, options Options) *System {
 		command = append(command, compile(tb, options.App))
 	}
 	cmd := exec.Command("sh", slices.Concat([]string{"-c", script, "sh", s.weft}, command, options.Args)...)
-	if cmd.Dir = s.Home; options.Join != "" {
+	if cmd.Dir = s.Home; options.Join != "" || options.Token != "" {
 		cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+options.Token)
 	}
 	if options.Database != "" {
@@ -116,6 +119,18 @@ func WithFreePorts(config string) string {
 		section += "\n[functions]\naddress = \"127.0.0.1:0\"\n"
 	}
 	return before + "\n" + heading + section
+}
+
+// withFreeAdminPort keeps an instance from 81NN.
+func withFreeAdminPort(config string) string {
+	const heading, setting = "[instance]\n", "admin_address = \"127.0.0.1:0\"\n"
+	switch {
+	case strings.Contains(config, heading):
+		return strings.Replace(config, heading, heading+setting, 1)
+	case strings.Contains(config, "instance."):
+		return "instance." + setting + config
+	}
+	return config + "\n" + heading + setting
 }
 
 // Token returns the "admin" or the "client" token.

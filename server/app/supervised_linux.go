@@ -29,6 +29,7 @@ func serveSupervised(server *http.Server, ownServer bool) error {
 	if err != nil {
 		worker.Die(err)
 	}
+	answerOperators(handlerOf(server))
 	return worker.Serve(server, &functions, ownServer, supervised{l, handlerOf(server)})
 }
 

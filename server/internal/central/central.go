@@ -17,6 +17,7 @@ import (
 	"github.com/weft/weft/server/internal/authority"
 	"github.com/weft/weft/server/internal/daemon"
 	"github.com/weft/weft/server/internal/enqueue"
+	"github.com/weft/weft/server/internal/essentials"
 	"github.com/weft/weft/server/internal/journal"
 	"github.com/weft/weft/server/internal/message"
 	"github.com/weft/weft/server/internal/session"
@@ -45,6 +46,8 @@ type Options struct {
 	// Database is the URL of PostgreSQL, or empty for SQLite in Dir.
 	Database string
 
+	// Leadership takes the place of the journal in a cluster. The member then has the claim and the socket in Dir.
+	Leadership Leadership
 	// Term is 0 on a single node, and otherwise above that of every earlier leader.
 	Term uint64
 	// Shared is what a leader leaves to the next; the files in Dir by default.
@@ -80,6 +83,7 @@ type Server struct {
 	log        *slog.Logger
 	claim      *os.File
 	database   *store.Store
+	essentials *essentials.Records // nil on a single node
 	audits     auditQueue
 	events     *eventLog
 	signIns    *signin.Book
@@ -93,6 +97,7 @@ type Server struct {
 	listeners  []net.Listener
 	turnstile  turnstile
 	lastPoller atomic.Pointer[poller]
+	scraper    atomic.Pointer[Scraper]
 
 	table                  *enqueue.Table
 	journal                *journal.Journal
@@ -107,7 +112,7 @@ type Server struct {
 	dozing    atomic.Pointer[doze] // set while nothing happens and no lease is near its end
 	listing   sync.Mutex
 	searching sync.Mutex
-	collector *collector
+	collector *Collector
 
 	life    context.Context
 	stop    context.CancelCauseFunc
@@ -129,11 +134,13 @@ func Open(options Options) (*Server, error) {
 	s.audits.added, s.audits.tried = make(chan struct{}, 1), make(chan struct{})
 	s.events = newEventLog()
 	s.closing = sync.OnceValue(s.close)
-	var err error
-	if s.claim, err = statedir.Claim(options.Dir, ClaimName); err != nil {
-		return nil, err
+	if options.Leadership == nil {
+		var err error
+		if s.claim, err = statedir.Claim(options.Dir, ClaimName); err != nil {
+			return nil, err
+		}
 	}
-	s.collector = newCollector(options.OwnsProcess)
+	s.collector = NewCollector(options.OwnsProcess)
 	if options.Listener != nil {
 		s.listeners = append(s.listeners, options.Listener)
 	}
@@ -148,10 +155,12 @@ func Open(options Options) (*Server, error) {
 		options.Extend(s)
 	}
 	for _, listener := range s.listeners {
-		s.running.Go(func() { s.accept(listener) })
+		s.running.Go(func() { Accept(listener, s.log, s.admit) })
 	}
 	s.running.Go(s.keepTime)
-	s.running.Go(s.keepJournal)
+	if s.journal != nil {
+		s.running.Go(s.keepJournal)
+	}
 	s.running.Go(s.keepTidy)
 	s.running.Go(func() { s.daemons.Run(s.life) })
 	s.running.Go(func() { s.sessions.Run(s.life) })
@@ -190,6 +199,7 @@ func (s *Server) close() (err error) {
 		s.logUnstored(entry)
 	}
 	s.closeCredentials()
+	s.collector.Close()
 	s.turnstile.event.Close()
 	s.claim.Close()
 	if cause := context.Cause(s.life); !errors.Is(cause, errStopped) {

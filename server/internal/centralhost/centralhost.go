@@ -10,16 +10,19 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/server/internal/adminapi"
 	"github.com/weft/weft/server/internal/central"
+	"github.com/weft/weft/server/internal/cluster"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
 	"github.com/weft/weft/server/internal/deploy"
+	"github.com/weft/weft/server/internal/memberlink"
 	"github.com/weft/weft/shm"
 )
 
@@ -72,36 +75,62 @@ func serve(stopAsked context.Context, channel *control.Channel, start control.Me
 		}
 	}()
 	adminPort := os.NewFile(uintptr(start.Files[1]), "admin port")
-	listener, err := net.FileListener(adminPort)
-	if adminPort.Close(); err != nil {
+	defer adminPort.Close()
+	c := settings.Central
+	options := cluster.Options{
+		Central: central.Options{
+			Dir: settings.Dir, System: settings.System, Listen: c.Address, CertFile: c.Certificate, KeyFile: c.Key, AlwaysTLS: c.AlwaysTLS,
+			Database: c.Database, Limits: c.Limits(), DaemonLimits: c.DaemonLimits(), MaxSessions: c.MaxSessions,
+			MaxConnections: c.MaxConnections, Logger: slog.Default(), OwnsProcess: true,
+		},
+		ElectionTimeout: time.Duration(c.ElectionTimeout),
+		Serve:           host{settings, extend}.serve,
+		Ready:           sync.OnceFunc(func() { _ = channel.Send(control.Message{Kind: control.Accepting}) }), // a controller that is gone asks to stop
+	}
+	identity, err := memberlink.Load(settings.Dir)
+	if err == nil && identity == nil {
+		if options.Admin, err = net.FileListener(adminPort); err == nil {
+			identity, err = cluster.RunSingle(stopAsked, options)
+		}
+	}
+	if err != nil || identity == nil {
 		return err
 	}
-	log, c := slog.New(slog.NewTextHandler(os.Stderr, nil)), settings.Central
+	if options.Admin, err = net.FileListener(adminPort); err != nil {
+		return err
+	}
+	return cluster.RunMember(stopAsked, *identity, options)
+}
+
+// host puts central services together with deploys, the extension and the HTTP API.
+type host struct {
+	Settings
+	extend Extension
+}
+
+func (h host) serve(ctx context.Context, options central.Options, admin net.Listener) (*central.Server, error) {
 	var deploys *deploy.Service
 	var deployErr error
-	services, err := central.Open(central.Options{
-		Dir: settings.Dir, System: settings.System, Listen: c.Address, CertFile: c.Certificate, KeyFile: c.Key, AlwaysTLS: c.AlwaysTLS,
-		Database: c.Database, Limits: c.Limits(), DaemonLimits: c.DaemonLimits(), MaxSessions: c.MaxSessions,
-		MaxConnections: c.MaxConnections, Logger: log, OwnsProcess: true,
-		Extend: func(services *central.Server) {
-			if deploys, deployErr = deploy.Open(services, deploy.Options{Dir: settings.Dir, Policy: settings.Deploy, Logger: log}); deployErr == nil {
-				extend(services, settings.Dir, deploys.KnownInstances)
-			}
-		},
-	})
+	extendFirst := options.Extend
+	options.Extend = func(services *central.Server) {
+		extendFirst(services)
+		if deploys, deployErr = deploy.Open(services, deploy.Options{Dir: h.Dir, Policy: h.Deploy, Logger: options.Logger}); deployErr == nil {
+			h.extend(services, h.Dir, deploys.KnownInstances)
+		}
+	}
+	services, err := central.Open(options)
 	if err != nil {
-		return err
+		return nil, err
 	} else if deployErr != nil {
 		services.Close()
-		return deployErr
+		return services, deployErr
 	}
-	api := adminapi.Serve(services, listener, adminapi.Options{MaxConnections: c.MaxConnections, Hosts: c.AdminHosts, Logger: log})
-	_ = channel.Send(control.Message{Kind: control.Accepting}) // a controller that is gone asks to stop
+	api := adminapi.Serve(services, admin, adminapi.Options{MaxConnections: h.Central.MaxConnections, Hosts: h.Central.AdminHosts, Logger: options.Logger})
 	select {
-	case <-stopAsked.Done():
+	case <-ctx.Done():
 	case <-services.Done():
 	}
 	api.Close()
 	deploys.Close()
-	return services.Close()
+	return services, services.Close()
 }

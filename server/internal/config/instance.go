@@ -18,6 +18,7 @@ type Instance struct {
 	JoinTimeout  Duration `toml:"join_timeout"`
 	Advertise    string   `toml:"advertise"`
 	AgentAddress string   `toml:"agent_address"`
+	AdminAddress string   `toml:"admin_address"`
 }
 
 const maxHostLength = 253
@@ -40,6 +41,9 @@ func (i Instance) check() error {
 	var agent error
 	if i.AgentAddress != "" {
 		agent = checkAddress("instance.agent_address", i.AgentAddress)
+	}
+	if i.AdminAddress != "" {
+		agent = cmp.Or(agent, checkAddress("instance.admin_address", i.AdminAddress))
 	}
 	if address, err := netip.ParseAddr(i.Advertise); err == nil && address.IsUnspecified() {
 		return fmt.Errorf("instance.advertise is %s, which no other host can connect to; give one address of this host", i.Advertise)

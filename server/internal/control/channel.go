@@ -28,6 +28,7 @@ type Channel struct {
 	conn      *net.UnixConn
 	data, oob []byte
 	reserved  int
+	answerers map[string]Answerer
 }
 
 // SocketPair returns two connected sockets that keep message boundaries.
@@ -133,9 +134,23 @@ func (c *Channel) awaitWithReserve() {
 	}
 }
 
+// AnswerWith has Receive answer these questions itself, each in a goroutine. Call it before that.
+func (c *Channel) AnswerWith(answerers map[string]Answerer) { c.answerers = answerers }
+
 // Receive waits for a message. It returns io.EOF once the other side is gone.
 // With ErrFilesLost, it returns the message without its files.
-func (c *Channel) Receive() (m Message, err error) {
+func (c *Channel) Receive() (Message, error) {
+	for {
+		m, err := c.receive()
+		answerer := c.answerers[m.Question]
+		if err != nil || m.Kind != Ask || answerer == nil {
+			return m, err
+		}
+		go func() { _ = c.Send(answerer.Reply(m)) }() // Receive notices a peer that is gone
+	}
+}
+
+func (c *Channel) receive() (m Message, err error) {
 	if c.reserved > 0 {
 		c.awaitWithReserve()
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -60,6 +61,8 @@ type child struct {
 	samplesWithin int           // measurements that found a worker within its memory limit
 	directed      int           // the version of the directory that an ICM acts on
 	emptied       bool          // a stopping ICM has an empty queue
+
+	scrapeFailed atomic.Bool // the last time that a worker was asked for its metrics
 }
 
 // startChild starts a process for a unit, and the goroutines that follow it to its end.
@@ -92,17 +95,18 @@ func (c *controller) startChild(u *unit) (p *child, err error) {
 		s.pass(control.CredentialFD, file)
 		p.tokenName, s.undo = name, append(s.undo, func() { c.access.forget(name) })
 	}
-	spec.Files = s.childEnds[:]
+	spec.Files, spec.Env = s.childEnds[:], c.withLevel(spec.Env, u)
 	if p.process, err = process.Start(spec); err != nil {
 		return nil, err
 	}
 	p.unreachable = func(err error) {
 		c.locked(func() { c.kill(p, "could not be sent a message: "+err.Error()) })
 	}
+	c.log.Debug("started", "process", u.name, "pid", p.process.Pid)
 	if p.channel != nil {
 		go c.listen(p)
 	}
-	go c.follow(p, c.output.collect(u.name, s.outputs[0], s.outputs[1], p.stderr))
+	go c.follow(p, c.output.collect(p, s.outputs[0], s.outputs[1]))
 	return p, nil
 }
 
@@ -182,6 +186,9 @@ func (c *controller) listen(p *child) {
 			p.asked.End()
 			return
 		}
+		if message.Kind != control.Answer {
+			c.log.Debug("heard", "process", p.unit.name, "kind", message.Kind)
+		}
 		if control.CloseFiles(message.Files); c.converse(p, message) {
 			continue
 		}
@@ -197,6 +204,7 @@ func (c *controller) listen(p *child) {
 
 func (c *controller) follow(p *child, awaitOutput func()) {
 	status := p.process.Wait()
+	c.log.Debug("exited", "process", p.unit.name, "pid", p.process.Pid)
 	c.locked(func() { c.detach(p) })
 	if !p.process.Sweep() {
 		c.log.Warn("a killed child of a process has not ended", "process", p.unit.name)

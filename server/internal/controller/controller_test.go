@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/server/internal/journald"
 )
 
 var must = testenv.Check
@@ -102,7 +103,7 @@ func TestLinesAreTagged(t *testing.T) {
 			}
 		}()
 		var got bytes.Buffer
-		copyLines(&lockedWriter{to: &got}, from, "w", func([]byte) bool { return true })
+		copyLines(func(lines []string) { newLockedWriter(&got).write(journald.Source{Process: "w"}, lines...) }, from, func([]byte) bool { return true })
 		if got.String() != want {
 			t.Errorf("%.20q became %.40q", written, got.String())
 		}
@@ -115,20 +116,20 @@ func TestLinesStayWholeWhenBothStreamsShareAPipe(t *testing.T) {
 	defer merged.Close()
 	stderr, err := os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", stdout.Fd()), os.O_WRONLY, 0)
 	must(t, err)
-	o := newOutput(stdout, stderr)
+	o := newOutput(stdout, stderr, "")
 	const lines, size = 200, 20_000
 	for letter, to := range map[string]*lockedWriter{"o": o.stdout, "e": o.stderr} {
 		go func() {
 			for range lines {
-				to.write([]byte(strings.Repeat(letter, size) + "\n"))
+				to.write(journald.Source{Process: letter}, strings.Repeat(letter, size))
 			}
 		}()
 	}
-	all := make([]byte, 2*lines*(size+1))
+	all := make([]byte, 2*lines*(size+len("[o] \n")))
 	_, err = io.ReadFull(merged, all)
 	must(t, err)
 	for line := range bytes.Lines(all) {
-		if bytes.Count(line, line[:1]) != size {
+		if bytes.Count(line, line[1:2]) != size+1 {
 			t.Fatal("two lines are mixed")
 		}
 	}
@@ -137,7 +138,7 @@ func TestLinesStayWholeWhenBothStreamsShareAPipe(t *testing.T) {
 func TestOwnLogNeverWaitsForTheTerminal(t *testing.T) {
 	terminal, blocked := io.Pipe()
 	defer terminal.Close()
-	o := newOutput(blocked, blocked)
+	o := newOutput(blocked, blocked, "")
 	for i := range 2 * ownBacklog {
 		fmt.Fprintln(o, "line", i)
 	}

@@ -6,8 +6,13 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/weft/weft/server/internal/journald"
+	"github.com/weft/weft/server/internal/loghistory"
 )
 
 const (
@@ -20,34 +25,56 @@ const (
 	lastOutput = time.Second
 )
 
-// output merges the lines of all processes, each behind its name. A child that
+// output merges the lines of all processes, each behind its name, and keeps the latest. A child that
 // writes faster than the terminal reads waits, as it would alone. The
 // controller never waits, because then it could not supervise.
 type output struct {
 	stdout, stderr *lockedWriter
-	ownLines       chan []byte
+	history        *loghistory.History
+	own            journald.Source
+	ownLines       chan string
 	ownUnwritten   sync.WaitGroup
+	dropped        atomic.Uint64
 }
 
 type lockedWriter struct {
 	sync.Mutex
-	to io.Writer
+	to      io.Writer
+	journal *journald.Journal // if that is what to leads to
+	batch   []byte
 }
 
-func (w *lockedWriter) write(lines []byte) {
+func newLockedWriter(to io.Writer) *lockedWriter {
+	return &lockedWriter{to: to, journal: journald.Open(to)}
+}
+
+func (w *lockedWriter) write(from journald.Source, lines ...string) {
 	w.Lock()
 	defer w.Unlock()
-	_, _ = w.to.Write(lines) // a closed terminal is no reason to stop serving
+	if w.journal != nil {
+		for _, line := range lines {
+			w.journal.Write(from, line)
+		}
+		return
+	}
+	w.batch = w.batch[:0]
+	for _, line := range lines {
+		w.batch = append(append(append(append(append(w.batch, '['), from.Process...), "] "...), line...), '\n')
+	}
+	_, _ = w.to.Write(w.batch) // a closed terminal is no reason to stop serving
 }
 
-func newOutput(stdout, stderr io.Writer) *output {
-	o := &output{stdout: &lockedWriter{to: stdout}, stderr: &lockedWriter{to: stderr}, ownLines: make(chan []byte, ownBacklog)}
+func newOutput(stdout, stderr io.Writer, instance string) *output {
+	o := &output{
+		stdout: newLockedWriter(stdout), stderr: newLockedWriter(stderr), history: loghistory.New(),
+		own: journald.Source{Process: string(RoleController), Instance: instance, PID: os.Getpid()}, ownLines: make(chan string, ownBacklog),
+	}
 	if sameFile(stdout, stderr) {
 		o.stdout = o.stderr // after 2>&1, a pipe would mix long writes in the middle of a line
 	}
 	go func() {
 		for line := range o.ownLines {
-			o.stderr.write(line)
+			o.stderr.write(o.own, line)
 			o.ownUnwritten.Done()
 		}
 	}()
@@ -65,14 +92,24 @@ func sameFile(a, b io.Writer) bool {
 }
 
 // Write takes one line of the controller's own log.
-func (o *output) Write(line []byte) (int, error) {
+func (o *output) Write(written []byte) (int, error) {
+	line := strings.TrimSuffix(string(written), "\n")
+	o.remember(o.own, "stderr", line[:min(len(line), maxLine)])
 	o.ownUnwritten.Add(1)
 	select {
-	case o.ownLines <- append([]byte("["+string(RoleController)+"] "), line...):
+	case o.ownLines <- line:
 	default:
+		o.dropped.Add(1)
 		o.ownUnwritten.Done()
 	}
-	return len(line), nil
+	return len(written), nil
+}
+
+func (o *output) remember(from journald.Source, stream string, lines ...string) {
+	now := time.Now()
+	for _, line := range lines {
+		o.history.Add(loghistory.Line{Time: now, Process: from.Process, PID: from.PID, Stream: stream, Text: line})
+	}
 }
 
 // close waits a little for the controller's last lines.
@@ -80,10 +117,20 @@ func (o *output) close() { waitAtMost(lastOutput, o.ownUnwritten.Wait) }
 
 // collect copies a child's output until the pipes close. The function that it
 // returns waits for that.
-func (o *output) collect(name string, stdout, stderr *os.File, tail *stderrTail) (await func()) {
+func (o *output) collect(p *child, stdout, stderr *os.File) (await func()) {
+	from := journald.Source{Process: p.unit.name, Instance: o.own.Instance, PID: p.process.Pid}
+	if p.unit.recipe != nil {
+		from.App = p.unit.recipe.settings.Name
+	}
+	pass := func(stream string, to *lockedWriter) func([]string) {
+		return func(lines []string) {
+			o.remember(from, stream, lines...)
+			to.write(from, lines...)
+		}
+	}
 	var copying sync.WaitGroup
-	copying.Go(func() { copyLines(o.stdout, stdout, name, func([]byte) bool { return true }) })
-	copying.Go(func() { copyLines(o.stderr, stderr, name, tail.add) })
+	copying.Go(func() { copyLines(pass("stdout", o.stdout), stdout, func([]byte) bool { return true }) })
+	copying.Go(func() { copyLines(pass("stderr", o.stderr), stderr, p.stderr.add) })
 	return func() { waitAtMost(lastOutput, copying.Wait) }
 }
 
@@ -99,19 +146,20 @@ func waitAtMost(timeout time.Duration, wait func()) {
 	}
 }
 
-// copyLines writes all the lines of one read at once, so a busy log costs few system calls.
-func copyLines(to *lockedWriter, from *os.File, name string, show func(line []byte) bool) {
+// copyLines passes on all the lines of one read at once, so a busy log costs few system calls.
+func copyLines(pass func(lines []string), from *os.File, show func(line []byte) bool) {
 	defer from.Close()
 	reader := bufio.NewReaderSize(from, maxLine)
-	var batch []byte
+	var batch []string
 	for {
 		line, err := reader.ReadSlice('\n')
 		if text := bytes.TrimSuffix(line, []byte("\n")); len(line) > 0 && show(text) {
-			batch = append(append(append(append(append(batch, '['), name...), "] "...), text...), '\n')
+			batch = append(batch, string(text))
 		}
 		buffered, _ := reader.Peek(reader.Buffered())
 		if len(batch) > 0 && bytes.IndexByte(buffered, '\n') < 0 {
-			to.write(batch)
+			pass(batch)
+			clear(batch)
 			batch = batch[:0]
 		}
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {

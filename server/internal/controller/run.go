@@ -40,6 +40,9 @@ func Run(options Options) error {
 	if err != nil {
 		return err
 	}
+	if err := c.joinCluster(options.Signals); err != nil {
+		return err
+	}
 	if err := c.openState(); err != nil {
 		return err
 	}

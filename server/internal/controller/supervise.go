@@ -90,6 +90,7 @@ func (c *controller) running(p *child) {
 	if u.role == RoleWorker {
 		p.send(control.Message{Kind: control.Serving})
 	}
+	c.remindOfLevel(p)
 	c.log.Info("running", "process", u.name, "pid", p.process.Pid)
 	if u.next == p {
 		c.drain(u.current)

@@ -105,8 +105,10 @@ func (r *runner) end(next *rollout.State, ended *rollout.Rollout, endings map[st
 	r.announce()
 	r.tidySoon()
 	if ending.Failed {
+		r.undone.Add(1)
 		r.options.Logger.Warn("rollout undone", "app", r.app, "action", ended.Action, "by", ended.Sender, "reason", headline)
 	} else {
+		r.done.Add(1)
 		r.options.Logger.Info("rollout done", "app", r.app, "action", ended.Action, "by", ended.Sender, "result", headline)
 	}
 	return nil

@@ -39,6 +39,9 @@ type Service struct {
 	untidy  chan struct{}
 	moved   *time.Timer // runs returnMemory after the last chunk
 
+	loaded   chan struct{} // closed once shelf and view are there
+	unloaded atomic.Pointer[error]
+
 	life    context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -49,6 +52,8 @@ type Service struct {
 	changing sync.Mutex
 	runners  map[string]*runner // by application; under changing
 	stalls   sync.Map           // by application, why its rollout cannot go on
+
+	done, undone atomic.Uint64 // rollouts
 }
 
 // view is one state, and what follows from it.
@@ -59,63 +64,48 @@ type view struct {
 }
 
 // Open reads the catalog, adds its functions to central services and resumes the rollouts that were running.
+// In a cluster it does not wait for the database.
 func Open(services *central.Server, options Options) (*Service, error) {
-	s := &Service{options: options, central: services, db: services.Store(), untidy: make(chan struct{}, 1), runners: map[string]*runner{}}
+	s := &Service{options: options, central: services, db: services.Store(), untidy: make(chan struct{}, 1), runners: map[string]*runner{}, loaded: make(chan struct{})}
 	s.life, s.stop = context.WithCancel(context.Background())
-	state, err := s.load()
-	if err == nil {
-		s.shelf, err = binaries.Open(s.life, s.db, options.Dir)
-	}
-	if err != nil {
+	s.moved = time.AfterFunc(transferPause, s.returnMemory)
+	s.moved.Stop()
+	if s.db.OpensLate() {
+		s.running.Go(s.startLate)
+	} else if err := s.start(); err != nil {
 		s.stop()
 		return nil, err
 	}
-	s.moved = time.AfterFunc(transferPause, s.returnMemory)
-	s.moved.Stop()
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	s.show(state)
-	if state.Version > 0 {
-		// The database may be an older copy than the one that the instances know.
-		next := state.Clone()
-		next.Touch(time.Now())
-		_ = s.commit(next, nil, nil) // a database that is full can still be read
-	}
 	s.serve()
-	s.announce()
-	for name, app := range state.Apps {
-		if app.Rollout != nil {
-			s.options.Logger.Info("resuming a rollout", "app", name, "action", app.Rollout.Action)
-			s.launch(name, nil)
-		}
-	}
-	s.tidySoon()
-	s.running.Go(s.keepTidy)
 	return s, nil
 }
 
 // Close leaves running rollouts to the next start.
 func (s *Service) Close() {
+	defer s.db.Hurry()()
 	s.changing.Lock()
 	s.stop()
 	s.changing.Unlock()
 	s.running.Wait()
-	s.shelf.Close()
+	if s.moved.Stop(); s.shelf != nil {
+		s.shelf.Close()
+	}
 }
 
 func (s *Service) serve() {
-	s.central.Serve(catalog.Describe, protocol.MayJoin, s.describer((*rollout.State).Describe))
-	s.central.Serve(catalog.DescribeStart, protocol.MayJoin, s.describer((*rollout.State).DescribeStart))
-	s.central.Serve(catalog.ReadChunk, protocol.MayJoin, s.readChunk)
-	s.central.Serve(catalog.ListSettings, protocol.MayRead, client.JSON(s.listSettings))
-	s.central.Serve(catalog.ListValues, protocol.MayRead, client.JSON(s.listValues))
-	s.central.ServeGuarded(catalog.ListApps, client.JSON(s.listApps))
-	s.central.ServeGuarded(catalog.ListReleases, client.JSON(s.listReleases))
-	s.central.ServeGuarded(catalog.Begin, client.JSON(s.begin))
-	s.central.ServeGuarded(catalog.Follow, client.JSON(s.follow))
-	s.central.ServeGuarded(catalog.BeginUpload, client.JSON(s.beginUpload))
-	s.central.ServeGuarded(catalog.WriteChunk, s.writeChunk)
-	s.central.ServeGuarded(catalog.EndUpload, client.JSON(s.endUpload))
+	s.central.Serve(catalog.Describe, protocol.MayJoin, s.whenLoaded(s.describer((*rollout.State).Describe)))
+	s.central.Serve(catalog.DescribeStart, protocol.MayJoin, s.whenLoaded(s.describer((*rollout.State).DescribeStart)))
+	s.central.Serve(catalog.ReadChunk, protocol.MayJoin, s.whenLoaded(s.readChunk))
+	s.central.Serve(catalog.ListSettings, protocol.MayRead, s.whenLoaded(client.JSON(s.listSettings)))
+	s.central.Serve(catalog.ReadFigures, protocol.MayReadMetrics, s.whenLoaded(client.JSON(s.figures)))
+	s.central.Serve(catalog.ListValues, protocol.MayRead, s.whenLoaded(client.JSON(s.listValues)))
+	s.central.ServeGuarded(catalog.ListApps, s.whenLoaded(client.JSON(s.listApps)))
+	s.central.ServeGuarded(catalog.ListReleases, s.whenLoaded(client.JSON(s.listReleases)))
+	s.central.ServeGuarded(catalog.Begin, s.whenLoaded(client.JSON(s.begin)))
+	s.central.ServeGuarded(catalog.Follow, s.whenLoaded(client.JSON(s.follow)))
+	s.central.ServeGuarded(catalog.BeginUpload, s.whenLoaded(client.JSON(s.beginUpload)))
+	s.central.ServeGuarded(catalog.WriteChunk, s.whenLoaded(s.writeChunk))
+	s.central.ServeGuarded(catalog.EndUpload, s.whenLoaded(client.JSON(s.endUpload)))
 }
 
 // show puts a state in view. It needs changing.

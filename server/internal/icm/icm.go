@@ -4,8 +4,8 @@
 //
 // A request passes through the files in this order: accept.go, proxy.go,
 // request.go, admit.go, exchange.go, upload.go, link.go and reply.go. A function call has
-// callgate.go, callconn.go and call.go in place of proxy.go and request.go. Everything
-// that belongs to a loop is touched only by that loop's goroutine.
+// callgate.go, callconn.go and call.go in place of proxy.go and request.go. stages.go
+// times both. Everything that belongs to a loop is touched only by that loop's goroutine.
 package icm
 
 import (
@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -110,10 +111,17 @@ func (m *icm) obey(ended chan<- error) error {
 		} else if err != nil && !errors.Is(err, control.ErrFilesLost) { // that fails only one worker's link
 			return err
 		}
+		if message.Kind != control.Ask {
+			slog.Debug("told", "kind", message.Kind, "worker", message.Peer)
+		}
 		switch worker := message.Peer; message.Kind {
 		case control.Attach:
 			l := m.loops[message.Loop]
-			l.post(func() { l.attach(worker, message.Files) })
+			l.post(func() { l.attach(worker, message.Name, message.Files) })
+		case control.Timings:
+			if err := m.openTimings(message); err != nil {
+				return err
+			}
 		case control.Offer:
 			offered := control.Message{Kind: control.Offered, Peer: worker}
 			if err := m.offer(message); err != nil {

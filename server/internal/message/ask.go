@@ -79,6 +79,7 @@ func (h *hub) begin(a *ask, refusal *protocol.CallError) {
 	switch {
 	case refusal != nil:
 	case f.Name == "":
+		h.totals.Requests++
 		refusal, away = h.request(a)
 	case f.To.Kind == protocol.ToProgram:
 		refusal, away = h.callProgram(a)
@@ -143,7 +144,9 @@ func (m *member) takesCalls() bool {
 func (h *hub) call(a *ask, m *member) {
 	l, f := h.newLeg(a, m.sub), a.request.frame
 	l.member, l.sent, f.Stream, f.ID = m, true, m.sub.stream, l.id
-	m.calls++
+	if m.calls++; a.session != nil {
+		h.totals.Calls++
+	}
 	l.to.send(&f, a.request)
 }
 

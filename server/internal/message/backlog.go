@@ -71,6 +71,7 @@ func (h *hub) trim(sub *subscription, limit int) {
 		w := h.takeFirst(sub)
 		if w.leg == nil {
 			sub.missed += w.chunk.frame.Count
+			h.totals.Dropped += uint64(w.chunk.frame.Count)
 		} else if !w.leg.over {
 			h.failLeg(w.leg, protocol.NotRun(protocol.CallUnavailable, "%s is too far behind, or has stopped listening", w.leg.receiver()))
 		}

@@ -72,6 +72,7 @@ type hub struct {
 	limits Limits
 	now    time.Time // the caller sets it before each call
 	held   int
+	totals totals
 
 	sessions      map[protocol.LeaseID]*session
 	subscriptions int

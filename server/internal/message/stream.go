@@ -198,7 +198,7 @@ func (h *hub) send(s *session, c *chunk) {
 		s.send(&protocol.MessageFrame{Type: protocol.TypeAnswer, Stream: f.Stream, Failure: refusal, Away: away}, nil)
 		return
 	}
-	if f.Count > 0 {
+	if h.totals.Sent += uint64(f.Count); f.Count > 0 {
 		for _, sub := range subs {
 			if h.enqueue(sub, waiting{chunk: c}); h.paces(sub) {
 				s.pacedBy[sub] = struct{}{}

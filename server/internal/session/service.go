@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/protocol"
@@ -57,6 +58,7 @@ type Service struct {
 	used      chan struct{} // closed once apps has one
 	stopped   chan struct{}
 	gathering groupcommit.Gathering
+	writes    atomic.Uint64
 
 	mutex  sync.Mutex
 	room   sync.Cond
@@ -162,6 +164,9 @@ func (s *Service) EndLease(lease protocol.LeaseID) {
 	}
 }
 
+// Writes returns how many sessions have been stored or deleted.
+func (s *Service) Writes() uint64 { return s.writes.Load() }
+
 // End ends sessions and their locks. It returns those that it has ended, once no worker has them.
 func (s *Service) End(ctx context.Context, names []keeper.Name) (map[keeper.Name]bool, error) {
 	return s.end(ctx, names, 0)
@@ -215,6 +220,7 @@ func (w *watchedStore) Write(changes []keeper.Change) error {
 		log.Info("sessions are stored again")
 	}
 	if w.failing = err != nil; err == nil {
+		w.service.writes.Add(uint64(len(changes)))
 		w.service.gathering.Stored(time.Since(began))
 	}
 	return err

@@ -91,6 +91,7 @@ func (x *Dispatcher) commit(d *daemon, r *protocol.DaemonResult) {
 		x.advance(d, r.Kind)
 	}
 	d.Events++
+	x.events++
 	x.apply(d, r, p, protocol.DaemonCaller{Token: protocol.WorkerTokenPrefix + d.App, Tenant: from.Tenant, User: from.User, Daemon: d.ID})
 	if r.EndsRun() {
 		d.endRun()

@@ -81,6 +81,8 @@ type Dispatcher struct {
 	askers     map[ledger.Ticket][]Asker
 	keys       []*ledger.Sender // by Expires
 
+	events, errors uint64
+
 	event protocol.DaemonEvent // scratch
 }
 

@@ -127,6 +127,7 @@ func (x *Dispatcher) record(d *daemon, failure protocol.DaemonFailure) {
 	failure.Time = x.Now.Time()
 	d.Failure, d.OwesError = &failure, true
 	d.Errors++
+	x.errors++
 	x.ledger.Change(d.Daemon, ledger.PartFailure)
 }
 

@@ -91,9 +91,12 @@ func (s *Store) Recover() (_ map[string]int, err error) {
 }
 
 // Counts returns how many sessions each application has.
-func (s *Store) Counts() (map[string]int, error) {
+func (s *Store) Counts() (map[string]int, error) { return Count(s.life, s.db) }
+
+// Count is Counts for those who have only the database.
+func Count(ctx context.Context, db *store.Store) (map[string]int, error) {
 	counts := map[string]int{}
-	err := s.db.Each(s.life, func(rows *sql.Rows) error {
+	err := db.Each(ctx, func(rows *sql.Rows) error {
 		var app string
 		var total int
 		err := rows.Scan(&app, &total)
