@@ -41,6 +41,9 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		flags.BoolVar(&watch, "watch", false, "deploy BINARY again whenever it changes")
 		flags.SetInterspersed(false)
 	}
+	if parts == server.CentralOnly {
+		flags.StringVar(&given.Central.Join, "join", "", "`HOST:PORT` of a member of the cluster to join, with the admin token in $WEFT_TOKEN")
+	}
 	if parts == server.InstanceOnly {
 		flags.StringVar(&given.Instance.Central, "central", "", "`HOST:PORT` of central services, or several with commas (default $WEFT_CENTRAL)")
 		flags.DurationVar((*time.Duration)(&given.Instance.JoinTimeout), "join-timeout", 0, "how long to wait for central services (default 5m)")
@@ -60,6 +63,7 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		override(cmd, "number", &settings, "number", &settings.Number, int(*number))
 		override(cmd, "listen", &settings, "listen", &settings.Listen, given.Listen)
 		override(cmd, "system", &settings, "system", &settings.System, given.System)
+		override(cmd, "join", &settings, "central.join", &settings.Central.Join, given.Central.Join)
 		override(cmd, "workers", &settings, "app.workers", &settings.App.Workers, given.App.Workers)
 		override(cmd, "name", &settings, "app.name", &settings.App.Name, given.App.Name)
 		override(cmd, "instance", &settings, "instance.name", &settings.Instance.Name, given.Instance.Name)

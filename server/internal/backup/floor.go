@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -69,4 +70,12 @@ func raiseFloor(tx *store.Tx, token uint64, then, now time.Time) error {
 		return err
 	}
 	return tx.SetConstant(floorConstant, strconv.FormatUint(floor, 10))
+}
+
+// FloorAfterLoss returns a token above any that can have followed a known one by now.
+func FloorAfterLoss(known uint64, now time.Time) (uint64, error) {
+	if known > line(now.Add(maxHeadStart)) {
+		return 0, fmt.Errorf("this host's clock, at %s, is behind the tokens that were given out; set it first", now.Format(time.RFC3339))
+	}
+	return line(now.Add(maxHeadStart / 2)), nil
 }

@@ -10,6 +10,9 @@ import (
 )
 
 func (s *Server) recover() (err error) {
+	if s.options.Leadership != nil {
+		return s.takeOver()
+	}
 	started, boot := time.Now(), s.options.Boot
 	if boot == (journal.BootID{}) {
 		if boot, err = journal.CurrentBoot(); err != nil {
@@ -50,6 +53,9 @@ func (s *Server) recover() (err error) {
 // If that fails the server stops, since its table is then ahead of its journal.
 func (s *Server) store(b *enqueue.Batch) error {
 	s.table.Cover(b)
+	if b.Changed = false; s.options.Leadership != nil {
+		return s.replicate()
+	}
 	barriers := s.table.Barriers()
 	s.draining.Lock()
 	err := s.table.Drain(s.journal.Append)
@@ -79,6 +85,14 @@ func (s *Server) sync() error {
 	s.syncsBegun.Add(1)
 	defer s.syncsEnded.Add(1)
 	return s.journal.Sync()
+}
+
+// commitUpkeep commits a batch for which nobody waits, if it did anything.
+func (s *Server) commitUpkeep(b *enqueue.Batch) error {
+	if s.options.Leadership != nil && !b.Changed && len(b.Notices) == 0 {
+		return nil
+	}
+	return s.commit(b)
 }
 
 // commit stores a batch and then delivers its notices.

@@ -219,9 +219,14 @@ func (s *Server) Remove(filter protocol.Filter, by string) (protocol.Page, error
 // Stats describes the lock service.
 func (s *Server) Stats() protocol.Stats {
 	stats := s.table.Stats()
-	snapshot, log := s.journal.Size()
+	if s.journal != nil {
+		snapshot, log := s.journal.Size()
+		stats.JournalBytes = snapshot + log
+	} else {
+		stats.JournalBytes = s.options.Leadership.Bytes()
+	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	stats.JournalBytes, stats.Connections = snapshot+log, uint64(len(s.connections))
+	stats.Connections = uint64(len(s.connections))
 	return stats
 }

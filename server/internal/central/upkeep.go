@@ -66,10 +66,10 @@ func (s *Server) keepTime() {
 		stirred := s.stirred.Swap(false)
 		calm := s.table.Tick(&b, elapsed)
 		begun, ended, last = s.syncsBegun.Load(), s.syncsEnded.Load(), time.Now()
-		_ = s.commit(&b) // a failure has stopped the server
+		_ = s.commitUpkeep(&b) // a failure has stopped the server
 		locks, token := s.table.Activity()
 		s.busy.Store(token != lastToken)
-		s.collector.adjust(locks)
+		s.collector.Adjust(locks)
 		if planned = min(calm/dozeShare, longestDoze); planned <= tick || stirred || token != lastToken {
 			planned = tick
 		}
@@ -130,9 +130,12 @@ func (s *Server) keepTidy() {
 	s.every(4*tick, func() {
 		for b, pacer := (enqueue.Batch{}), s.newPacer(restOfChores); s.life.Err() == nil; pacer.pause() {
 			b.Now = time.Now()
-			if more := s.table.Tidy(&b); s.commit(&b) != nil || !more {
+			if more := s.table.Tidy(&b); s.commitUpkeep(&b) != nil || !more {
 				break
 			}
+		}
+		if s.journal == nil {
+			return
 		}
 		if snapshot, log := s.journal.Size(); log > max(s.options.CompactAbove, 2*snapshot) && time.Since(failed) > compactionRetry {
 			if err := s.compact(); err != nil && s.life.Err() == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/daemon/dispatch"
 	"github.com/weft/weft/server/internal/enqueue"
+	"github.com/weft/weft/server/internal/replica"
 )
 
 // Central is the settings of central services.
@@ -24,6 +25,10 @@ type Central struct {
 
 	// Database is the URL of PostgreSQL, or empty for SQLite. It may hold a password.
 	Database string `toml:"database"`
+
+	// Join has the addresses of members, with commas, of the cluster that a new state directory is to join.
+	Join            string   `toml:"join"`
+	ElectionTimeout Duration `toml:"election_timeout"`
 
 	Certificate string `toml:"certificate"`
 	Key         string `toml:"key"`
@@ -49,7 +54,7 @@ func defaultCentral() Central {
 		MaxLocks: limits.Locks, MaxLocksPerLease: limits.LocksPerLease, MaxWaiters: limits.Waiters,
 		MaxLeases: limits.Leases, MaxTTL: Duration(limits.MaxTTL), MaxConnections: central.DefaultMaxConnections,
 		MaxDaemons: daemons.Daemons, MaxMailbox: daemons.Mailbox, MaxDaemonMemory: Size(daemons.Bytes),
-		MaxSessions: central.DefaultMaxSessions,
+		MaxSessions: central.DefaultMaxSessions, ElectionTimeout: Duration(replica.DefaultElectionTimeout),
 	}
 }
 
@@ -71,6 +76,7 @@ func (c Central) check() error {
 		checkAddress("central.address", c.Address),
 		checkAddress("central.admin_address", c.AdminAddress),
 		checkAdminHosts(c.AdminHosts),
+		within("central.election_timeout", c.ElectionTimeout, Duration(50*time.Millisecond), Duration(time.Minute)),
 		within("central.max_locks", c.MaxLocks, 1, 1<<30),
 		within("central.max_locks_per_lease", c.MaxLocksPerLease, 1, 1<<30),
 		within("central.max_waiters", c.MaxWaiters, 1, 1<<23),

@@ -18,8 +18,10 @@ type rebuilding struct {
 }
 
 // Apply makes the changes of an epoch or of part of a snapshot. It decides
-// nothing and logs nothing, and no operation but Start may follow it.
+// nothing and logs nothing. Until Start, only Snapshot, Tidy and Activity may be used beside it.
 func (t *Table) Apply(epoch []byte) error {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
 	c := wire.Codec{Buf: epoch, Reading: true}
 	for len(c.Buf) > 0 {
 		var kind uint8
@@ -33,6 +35,8 @@ func (t *Table) Apply(epoch []byte) error {
 			h.code(&c)
 			t.ceiling.Store(h.ceiling)
 			t.unsyncedTTL, t.recovering = h.unsyncedTTL, h.recovering
+		case changeClock:
+			t.applyClock(&c)
 		default:
 			t.applyToLease(&c, kind)
 		}
@@ -84,6 +88,8 @@ func (t *Table) applyToLease(c *wire.Codec, kind uint8) {
 		if undo.code(c, &stream); l != nil {
 			l.keepAdoption(stream, undo)
 		}
+	case changeExpiry:
+		applyExpiry(c, l)
 	default:
 		c.Fail(fmt.Errorf("unknown kind of change %d", kind))
 	}

@@ -160,6 +160,11 @@ func (t *Table) Renew(l *Lease) error {
 	if l.renewed.Store(true); l.ended.Load() {
 		return errLeaseEnded()
 	}
+	if t.aging {
+		var b Batch
+		b.recordExpiry(l, 0)
+		t.log(&b)
+	}
 	return nil
 }
 
@@ -262,6 +267,7 @@ func (t *Table) Tick(b *Batch, elapsed time.Duration) (calm time.Duration) {
 	defer t.leave(b)
 	t.clock += elapsed
 	t.largest, calm = nil, math.MaxInt64
+	var renewed []*Lease
 	for _, l := range t.leases {
 		if t.clock >= l.expiresAt {
 			t.use(l)
@@ -270,12 +276,16 @@ func (t *Table) Tick(b *Batch, elapsed time.Duration) (calm time.Duration) {
 		case l.renewed.Load():
 			l.renewed.Store(false)
 			l.expiresAt, calm = t.clock+l.TTL, 0
+			renewed = append(renewed, l)
 		case t.clock >= l.expiresAt:
 			t.totals.ExpiredLeases++
 			t.end(b, l)
 		default:
 			calm = min(calm, l.expiresAt-t.clock)
 		}
+	}
+	if t.aging {
+		t.logAges(b, renewed)
 	}
 	if t.recovering > 0 {
 		calm = 0

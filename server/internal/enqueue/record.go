@@ -22,8 +22,10 @@ import (
 //	horizon       token ceiling, longest unsynced TTL, what is left of the wait after a power cut
 //	loss          lease, owner, key, mode, token, serial
 //	adoption      lease, stream, seq, ID (16 bytes) and TTL of the adopted lease
+//	clock         the sum of all ticks, the highest number of a lease
+//	expiry        lease, its end on that clock, or 0 if it has been renewed since the last tick
 //
-// A new kind or field needs a new format version of the journal.
+// Only a cluster logs the last two. A new kind or field needs a new format version of the journal and of a cluster's entries.
 const (
 	changeLease       uint8 = 1
 	changeEnd         uint8 = 2
@@ -34,6 +36,8 @@ const (
 	changeHorizon     uint8 = 7
 	changeLoss        uint8 = 8
 	changeAdoption    uint8 = 9
+	changeClock       uint8 = 10
+	changeExpiry      uint8 = 11
 )
 
 const maxScratch = 1 << 20
@@ -53,6 +57,7 @@ func (b *Batch) begin(kind uint8, l *Lease) *wire.Codec {
 func (t *Table) log(b *Batch) {
 	if len(b.record.Buf) > 0 {
 		t.changes.append(b.record.Buf)
+		b.Changed = true
 	}
 	if b.record.Buf = b.record.Buf[:0]; cap(b.record.Buf) > maxScratch {
 		b.record.Buf = nil

@@ -21,7 +21,7 @@ func (t *Table) Start(b *Batch, floor uint64, lostTail bool) {
 	t.mutex.Lock()
 	defer t.leave(b)
 	t.placeApplied()
-	t.rebuilding = rebuilding{}
+	t.rebuilding, t.logged = rebuilding{}, clockLog{started: t.clock, last: t.clock}
 	if lostTail {
 		t.recovering = max(t.recovering, t.unsyncedTTL)
 	}
@@ -37,6 +37,15 @@ func (t *Table) Start(b *Batch, floor uint64, lostTail bool) {
 	t.firstToken = max(floor, t.ceiling.Load())
 	t.token.Store(t.firstToken)
 	t.logHorizon(b, t.token.Load()+tokensPerCeiling)
+}
+
+// Ceiling returns a token above every one that was answered.
+func (t *Table) Ceiling() uint64 { return t.ceiling.Load() }
+
+// StartAfterLoss is Start for a log that may lack any part of its end, and so leases that it has never heard of.
+func (t *Table) StartAfterLoss(b *Batch, floor uint64) {
+	t.unsyncedTTL = max(t.unsyncedTTL, t.limits.SyncAbove)
+	t.Start(b, floor, true)
 }
 
 // logHorizon raises the barrier before the ceiling, so whoever sees the new ceiling waits for its sync.
@@ -91,7 +100,10 @@ func (t *Table) Snapshot(write func(part []byte) error) error {
 	var b Batch
 	t.mutex.Lock()
 	t.inFlight.wait()
-	b.recordHorizon(horizon{t.ceiling.Load(), t.unsyncedTTL, t.recovering})
+	t.placeApplied()
+	if b.recordHorizon(horizon{t.ceiling.Load(), t.unsyncedTTL, t.recovering}); t.aging {
+		t.recordClock(&b)
+	}
 	for _, credential := range t.revoked.order {
 		b.recordRevoked(credential)
 	}
@@ -124,7 +136,9 @@ func (t *Table) snapshotLease(b *Batch, l *Lease) {
 	t.mutex.Lock()
 	defer t.leave(b)
 	t.use(l)
-	b.recordLease(l)
+	if b.recordLease(l); t.aging && !l.renewed.Load() {
+		b.recordExpiry(l, l.expiresAt)
+	}
 	for stream, last := range l.answers {
 		if last.seq != 0 {
 			b.recordAnswer(l, Call{Stream: uint32(stream), Seq: last.seq}, last.value)

@@ -60,6 +60,7 @@ func DefaultLimits() Limits {
 type Table struct {
 	limits Limits
 	seed   uint64
+	aging  bool // see NewReplicated
 
 	shared, exclusive tree[*entry]
 	queues            tree[*queue]
@@ -87,6 +88,7 @@ type Table struct {
 	revoked     recent[string, struct{}]
 	waiting     waiting
 	clock       time.Duration // the sum of all ticks
+	logged      clockLog
 	unsyncedTTL time.Duration // the longest lease whose changes are not synced
 	recovering  time.Duration // how much longer nothing is granted
 	refusing    string        // why no new lock is accepted
@@ -140,6 +142,7 @@ type Ending struct {
 type Batch struct {
 	Now     time.Time
 	Durable bool // the log must be synced before anything is answered
+	Changed bool // something was logged
 	Notices []Notice
 	Ended   []Ending
 

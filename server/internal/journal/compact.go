@@ -31,8 +31,7 @@ func (j *Journal) Compact(produce func(write func(block []byte) error) error) er
 	var framed []byte
 	if err == nil {
 		err = produce(func(block []byte) error {
-			framed = append(append(framed[:0], make([]byte, blockHeaderSize)...), block...)
-			putBlockHeader(framed, end, block)
+			framed = appendBlock(framed[:0], end, block)
 			_, err := file.WriteAt(framed, int64(end))
 			end += uint64(len(framed))
 			return err

@@ -86,6 +86,12 @@ func putBlockHeader(dst []byte, offset uint64, payload []byte) {
 	order.PutUint32(dst, uint32(len(payload)))
 }
 
+func appendBlock(dst []byte, offset uint64, payload []byte) []byte {
+	var head [blockHeaderSize]byte
+	putBlockHeader(head[:], offset, payload)
+	return append(append(dst, head[:]...), payload...)
+}
+
 // DamageError reports a journal that has lost something it had acknowledged.
 type DamageError struct {
 	Path    string

@@ -10,17 +10,16 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
 	minSegment = 1 << 20
 	maxSegment = 32 << 20
+	// maxUnmappedSegment is small, since warming a segment holds up the syncs of others.
+	maxUnmappedSegment = 2 << 20
 
 	segmentSuffix   = ".log"
 	snapshotSuffix  = ".snapshot"
@@ -33,8 +32,9 @@ var errClosed = errors.New("the lock journal is closed")
 // After a failed write or sync every call fails: a second sync could report
 // success for pages that the kernel has dropped.
 type Journal struct {
-	dir  *os.File
-	boot BootID
+	dir      *os.File
+	boot     BootID
+	unmapped bool
 
 	logBytes, snapshotBytes atomic.Uint64
 	low                     atomic.Bool
@@ -50,71 +50,6 @@ type Journal struct {
 	synced  uint64
 }
 
-type segment struct {
-	file   *os.File
-	mapped []byte
-	number uint64
-	end    uint64
-}
-
-func pathOf(dir string, number uint64, suffix string) string {
-	return filepath.Join(dir, fmt.Sprintf("%016d%s", number, suffix))
-}
-
-func (s *segment) close() {
-	_ = unix.Munmap(s.mapped) // fails only if nothing is mapped
-	s.file.Close()
-}
-
-func (s *segment) discard() {
-	s.close()
-	os.Remove(s.file.Name())
-}
-
-// newSegment allocates every block beforehand, since a store into a mapped hole on a full disk is SIGBUS.
-func (j *Journal) newSegment(size int) (*segment, error) {
-	file, err := os.CreateTemp(j.dir.Name(), "*"+temporarySuffix)
-	if err != nil {
-		return nil, fmt.Errorf("cannot extend the lock journal: %w", err)
-	}
-	s := &segment{file: file, end: headerSize}
-	if err = retry(func() error { return unix.Fallocate(int(file.Fd()), 0, 0, int64(size)) }); err == nil {
-		_, err = file.Write(header{boot: j.boot, written: headerSize}.encode())
-	}
-	if err == nil {
-		err = file.Sync()
-	}
-	if err == nil {
-		s.mapped, err = unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	}
-	if err != nil {
-		s.discard()
-		return nil, fmt.Errorf("cannot extend the lock journal in %s: %w", j.dir.Name(), err)
-	}
-	return s, nil
-}
-
-func retry(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}
-
-func (s *segment) append(block []byte) {
-	copy(s.mapped[s.end+blockHeaderSize:], block)
-	putBlockHeader(s.mapped[s.end:], s.end, block)
-	s.end += blockHeaderSize + uint64(len(block))
-	order.PutUint64(s.mapped[writtenAt:], s.end)
-}
-
-func (s *segment) fits(bytes int) bool { return int(s.end)+blockHeaderSize+bytes <= len(s.mapped) }
-
-func (s *segment) sync() error {
-	return retry(func() error { return unix.Fdatasync(int(s.file.Fd())) })
-}
-
 func (j *Journal) current() *segment { return j.open[len(j.open)-1] }
 
 // Append adds a block, which must not be empty.
@@ -125,7 +60,9 @@ func (j *Journal) Append(block []byte) error {
 		j.err = fmt.Errorf("a record of %d bytes is too large for the lock journal", len(block))
 	}
 	if j.err == nil && !j.current().fits(len(block)) {
-		j.nextSize = min(2*j.nextSize, maxSegment)
+		if j.nextSize = min(2*j.nextSize, maxSegment); j.unmapped {
+			j.nextSize = min(j.nextSize, maxUnmappedSegment)
+		}
 		j.err = j.roll(len(block))
 	}
 	if j.err != nil {
@@ -149,7 +86,7 @@ func (j *Journal) roll(room int) (err error) {
 		return err
 	}
 	next.number = j.current().number + 1
-	order.PutUint64(next.mapped[previousAt:], j.current().end)
+	next.set(previousAt, j.current().end)
 	if err := os.Rename(next.file.Name(), pathOf(j.dir.Name(), next.number, segmentSuffix)); err != nil {
 		next.discard()
 		return fmt.Errorf("cannot extend the lock journal: %w", err)
@@ -172,10 +109,7 @@ func (j *Journal) Prepare() error {
 	if err != nil {
 		return err
 	}
-	// The kernel clears the pages now and not under Append. One that cannot is merely slower.
-	for pages := range slices.Chunk(spare.mapped, minSegment) {
-		_ = unix.Madvise(pages, unix.MADV_POPULATE_READ)
-	}
+	spare.warm()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	if j.spare != nil || j.err != nil {
@@ -215,10 +149,10 @@ func (j *Journal) Sync() error {
 		err = j.dir.Sync()
 	}
 	if err == nil {
-		order.PutUint64(segments[full].mapped[syncedAt:], end)
+		segments[full].set(syncedAt, end)
 		for _, s := range segments[:full] {
-			order.PutUint64(s.mapped[syncedAt:], s.end)
-			order.PutUint64(s.mapped[stateAt:], stateContinued)
+			s.set(syncedAt, s.end)
+			s.set(stateAt, stateContinued)
 			s.close()
 		}
 	}
@@ -242,7 +176,7 @@ func (j *Journal) Close() error {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	if err == nil {
-		order.PutUint64(j.current().mapped[stateAt:], stateClosed)
+		j.current().set(stateAt, stateClosed)
 		err = j.current().sync()
 	}
 	for _, s := range j.open {

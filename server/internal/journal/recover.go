@@ -33,6 +33,9 @@ type Recovery struct {
 	// LostTail says that the machine went down with the journal open, so
 	// blocks appended after the last Sync may be missing.
 	LostTail bool
+	// Unmapped, if set before Resume, suits a journal that is synced after each append. Blocks are then
+	// written by system calls, because a store into a mapping has a whole large page synced.
+	Unmapped bool
 
 	dir                     string
 	boot                    BootID
@@ -221,7 +224,7 @@ func (r *Recovery) Resume(first []byte) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{dir: dir, boot: r.boot, nextSize: minSegment}
+	j := &Journal{dir: dir, boot: r.boot, unmapped: r.Unmapped, nextSize: minSegment}
 	var s *segment
 	if err = steps(r.removeUnused, dir.Sync, func() error { return syncPath(filepath.Dir(r.dir)) }, r.syncSegments); err == nil {
 		s, err = j.newSegment(minSegment + len(first))
@@ -233,9 +236,9 @@ func (r *Recovery) Resume(first []byte) (*Journal, error) {
 	s.number = r.next
 	s.append(first)
 	if len(r.ends) > 0 {
-		order.PutUint64(s.mapped[previousAt:], r.ends[len(r.ends)-1])
+		s.set(previousAt, r.ends[len(r.ends)-1])
 	}
-	order.PutUint64(s.mapped[syncedAt:], s.end)
+	s.set(syncedAt, s.end)
 	rename := func() error { return os.Rename(s.file.Name(), pathOf(r.dir, s.number, segmentSuffix)) }
 	if err := steps(s.sync, rename, dir.Sync, r.markContinued); err != nil {
 		s.discard() // which keeps it if it has its name

@@ -1,0 +1,181 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/central"
+	"github.com/weft/weft/server/internal/memberlink"
+	"github.com/weft/weft/server/internal/replica"
+	"github.com/weft/weft/server/internal/shared"
+	"github.com/weft/weft/server/internal/store"
+)
+
+const joinTimeout = time.Minute
+
+var errNeedsPostgreSQL = errors.New("several members of central services need PostgreSQL as the system database, since SQLite's file is on one host; " +
+	"set WEFT_DATABASE or central.database on each, after moving any data with weft backup and weft restore")
+
+// application asks to join.
+type application struct {
+	Format  int    `json:"format"`
+	System  string `json:"system,omitzero"`
+	Address string `json:"address"`
+	Reached string `json:"reached"` // the host at which the applicant has found central services
+	// Checked says that the applicant has the system's database, so that a single node may grow.
+	Checked bool `json:"checked,omitzero"`
+}
+
+// invitation has no identity while central services are still a single node.
+type invitation struct {
+	Identity memberlink.Identity `json:"identity,omitzero"`
+	Files    map[string][]byte   `json:"files"`
+}
+
+// Get and Put make the files a shared.Values.
+func (i invitation) Get(name string) []byte                  { return i.Files[name] }
+func (invitation) Put(context.Context, string, []byte) error { return errors.ErrUnsupported }
+
+func (a application) check(system, address string) error {
+	switch {
+	case a.Format != memberlink.Format:
+		return fmt.Errorf("the new member has format version %d and the cluster version %d; upgrade the one that is behind", a.Format, memberlink.Format)
+	case a.System != "" && a.System != system:
+		return fmt.Errorf("these are the central services of system %s, not %s", system, a.System)
+	case isLoopback(a.Address) != isLoopback(address):
+		return fmt.Errorf("members at %s and %s could not reach each other; give each its host's address with --listen", a.Address, address)
+	}
+	return nil
+}
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
+}
+
+// advertised returns where others find a port: at its own host, or if it listens on all, at another.
+func advertised(listening, otherwise string) string {
+	host, port, _ := net.SplitHostPort(listening)
+	if ip, _ := netip.ParseAddr(host); host == "" || ip.IsUnspecified() {
+		host = otherwise
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// listensAt errs toward yes for a host's name.
+func listensAt(listening net.Addr, address string) bool {
+	host, port, _ := net.SplitHostPort(address)
+	own := advertised(listening.String(), host)
+	_, err := netip.ParseAddr(host)
+	return own == address || err != nil && strings.HasSuffix(own, ":"+port)
+}
+
+// Newcomer is a state directory that is to become a member's.
+type Newcomer struct {
+	Dir      string
+	System   string // empty for that of the cluster
+	Listen   string // with its port
+	Database string
+	Join     string // addresses of members, with commas
+	Token    client.TokenSource
+}
+
+// Settle makes the directory a member's, unless it is already, and returns the system's ID. The member enrols when it runs.
+func (n Newcomer) Settle(ctx context.Context) (system string, err error) {
+	identity, err := memberlink.Load(n.Dir)
+	if err != nil {
+		return "", err
+	} else if identity != nil {
+		return identity.System, n.checkCluster(ctx, *identity)
+	} else if n.Join == "" {
+		return n.System, nil
+	}
+	if _, err := os.Stat(filepath.Join(n.Dir, central.JournalName)); err == nil {
+		return "", fmt.Errorf("%s holds central services of their own, whose locks would be lost; join with an empty state directory", n.Dir)
+	}
+	if n.Database == "" {
+		return "", errNeedsPostgreSQL
+	}
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
+	defer cancel()
+	invited, err := n.apply(ctx)
+	if err != nil {
+		return "", fmt.Errorf("cannot join %s: %w", n.Join, err)
+	}
+	for _, name := range central.SharedFiles {
+		if err := shared.Files(n.Dir).Put(ctx, name, invited.Files[name]); err != nil {
+			return "", err
+		}
+	}
+	return invited.Identity.System, replica.Prepare(n.Dir, invited.Identity)
+}
+
+func (n Newcomer) addresses() (addresses []string) {
+	for address := range strings.SplitSeq(n.Join, ",") {
+		if address = strings.TrimPrefix(strings.TrimSpace(address), "tls://"); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// checkCluster fails only on the word of a member that is there, since members may start in any order.
+func (n Newcomer) checkCluster(ctx context.Context, identity memberlink.Identity) error {
+	if n.System != "" && n.System != identity.System {
+		return fmt.Errorf("%s is a member of system %s, not %s", n.Dir, identity.System, n.System)
+	}
+	link, err := memberlink.New(identity)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, address := range n.addresses() {
+		if address == identity.Self.Address {
+			continue
+		}
+		if _, err := link.Ask(ctx, memberlink.Member{Address: address}, memberlink.Enquire); errors.Is(err, memberlink.ErrOtherCluster) {
+			return fmt.Errorf("cannot join %s: %s is the directory of a member of another cluster; join with an empty one", address, n.Dir)
+		}
+	}
+	return nil
+}
+
+func (n Newcomer) apply(ctx context.Context) (invited invitation, err error) {
+	c, err := client.Dial(ctx, n.Join, client.WithTokenSource(n.Token), client.WithLabel("weft central --join"))
+	if err != nil {
+		return invited, err
+	}
+	defer c.Close()
+	first := cmp.Or(n.addresses()...)
+	route, err := new(net.Dialer).DialContext(ctx, "udp", first) // which sends nothing
+	if err != nil {
+		return invited, err
+	}
+	defer route.Close()
+	own, _, _ := net.SplitHostPort(route.LocalAddr().String())
+	a := application{Format: memberlink.Format, System: n.System, Address: advertised(n.Listen, own)}
+	a.Reached, _, _ = net.SplitHostPort(first)
+	for ; invited.Identity.Key == nil; a.Checked = true {
+		if invited, err = persist[invitation](ctx, c.Central(), functionInvite, a); err == nil && !a.Checked {
+			err = store.CheckSame(ctx, store.Location{Dir: n.Dir, URL: n.Database, Shared: invited})
+		} else if err == nil && invited.Identity.Key == nil {
+			err = pause(ctx)
+		}
+		if err != nil {
+			return invited, err
+		}
+	}
+	invited.Identity.Self = memberlink.NewMember(a.Address)
+	return invited, nil
+}

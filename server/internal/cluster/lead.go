@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weft/weft/server/internal/central"
+	"github.com/weft/weft/server/internal/feed"
+	"github.com/weft/weft/server/internal/memberlink"
+	"github.com/weft/weft/server/internal/replica"
+	"github.com/weft/weft/server/internal/shared"
+	"github.com/weft/weft/server/internal/store"
+)
+
+const (
+	retryPause   = 10 * time.Millisecond
+	failurePause = time.Second
+
+	// supersededName is the value that stops every member of a cluster whose database has passed to another.
+	supersededName = "superseded"
+)
+
+// term is one run of central services.
+type term struct {
+	life    context.Context
+	inlets  map[memberlink.Purpose]*feed.Listener
+	serving <-chan struct{}
+	confirm func() error // that the member still leads
+}
+
+func (m *member) keepLeading() {
+	for m.life.Err() == nil {
+		leader, _, reign := m.node.Leader()
+		if leader.ID != m.identity.Self.ID {
+			select {
+			case <-reign.Done():
+			case <-m.life.Done():
+			}
+			continue
+		}
+		leadership, err := m.node.Lead(reign)
+		if err != nil { // as during a hand-over
+			m.pause(retryPause)
+			continue
+		}
+		if err = m.serve(leadership); m.life.Err() != nil {
+			m.node.Retire()
+		}
+		if leadership.End(); err != nil {
+			m.log.Error("this member cannot serve as the leader", "error", err)
+			m.pause(failurePause)
+			m.node.StepDown()
+		}
+	}
+}
+
+// serve returns nil if the term ended only because the leadership or the member did.
+func (m *member) serve(leadership *replica.Leadership) error {
+	life, end := context.WithCancel(leadership.Context())
+	defer end()
+	defer context.AfterFunc(m.life, end)()
+	clients, admin := feed.New(m.address), feed.New(m.Admin.Addr())
+	defer clients.Close()
+	defer admin.Close()
+	m.term.Store(&term{life, map[memberlink.Purpose]*feed.Listener{memberlink.Client: clients, memberlink.Admin: admin}, admin.Ready(), leadership.Commit})
+
+	options := m.Central
+	options.Leadership, options.Term, options.Listener, options.OwnsProcess = leadership, leadership.Number(), clients, false
+	options.Shared, options.Members = values{leadership, shared.Files(options.Dir)}, m.addresses
+	options.Extend = m.serveFunctions
+	services, err := m.Serve(life, options, admin)
+	if life.Err() != nil {
+		return nil
+	}
+	// A leader that is refused the database from the first, yet can still commit, leads a cluster that has been replaced.
+	if errors.Is(err, store.ErrFenced) && (services == nil || !closed(services.Store().Reached())) && leadership.Put(life, supersededName, []byte(err.Error())) == nil {
+		m.pause(m.ElectionTimeout) // for the others to learn of it
+		m.stop(m.superseded())
+	}
+	if errors.Is(err, store.ErrFenced) {
+		return nil
+	}
+	return err
+}
+
+func (m *member) superseded() error {
+	if reason := m.node.Values()[supersededName]; reason != nil {
+		return fmt.Errorf("this member's cluster has been replaced, by a recovery or a restore (%s); start it with --join on an empty state directory", reason)
+	}
+	return nil
+}
+
+func closed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}
+
+func (m *member) addresses() (leader string, all []string) {
+	for _, status := range m.node.Members() {
+		all = append(all, status.Address)
+	}
+	return m.identity.Self.Address, all
+}
+
+// values has the leader's own files changed by the time that Put returns.
+type values struct {
+	*replica.Leadership
+	files shared.Files
+}
+
+func (v values) Put(ctx context.Context, name string, value []byte) error {
+	err := v.Leadership.Put(ctx, name, value)
+	if err == nil && slices.Contains(central.SharedFiles, name) {
+		_ = v.files.Put(ctx, name, value) // keepHouse tries again
+	}
+	return err
+}

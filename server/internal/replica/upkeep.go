@@ -1,0 +1,112 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/weft/weft/server/internal/enqueue"
+	"github.com/weft/weft/server/internal/memberlink"
+)
+
+const (
+	tidyEvery     = 200 * time.Millisecond
+	snapshotRetry = 5 * time.Second
+	// leastTrailing entries stay behind a snapshot, so that a deposed leader's log never reaches past it.
+	leastTrailing = 16
+)
+
+// pause reports whether the node still runs after a time.
+func (n *Node) pause(duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-n.life.Done():
+		return false
+	}
+}
+
+func (n *Node) keepWatch() {
+	if members := n.Members(); len(members) == 1 && members[0].Member == n.options.Identity.Self {
+		n.standForElection()
+	}
+	timeout := n.options.ElectionTimeout
+	for probed := (time.Time{}); n.pause(timeout / 10); {
+		leader, _, _ := n.Leader()
+		switch heard := n.raft.LastContact(); {
+		case leader.ID == n.options.Identity.Self.ID:
+			n.promoteNewcomers()
+		case leader.ID != "" && !heard.Equal(probed) && time.Since(heard) > timeout/4:
+			probed = heard
+			n.succeedIfDead(leader, heard)
+		}
+	}
+}
+
+// succeedIfDead spares the wait for the election timeout if the leader's host says that nothing
+// listens on its port. The voters stand one after another, so that they do not split the vote.
+func (n *Node) succeedIfDead(leader memberlink.Member, heard time.Time) {
+	timeout := n.options.ElectionTimeout
+	ctx, cancel := context.WithTimeout(n.life, timeout/4)
+	defer cancel()
+	if _, err := n.options.Link.Ask(ctx, leader, memberlink.Enquire); !errors.Is(err, syscall.ECONNREFUSED) {
+		return
+	}
+	heirs := slices.DeleteFunc(n.Members(), func(m Status) bool { return !m.Voter || m.ID == leader.ID })
+	rank := slices.IndexFunc(heirs, func(m Status) bool { return m.ID == n.options.Identity.Self.ID })
+	if rank >= 0 && n.pause(time.Duration(rank)*timeout/4) && n.raft.LastContact().Equal(heard) && n.raft.State() == raft.Follower {
+		n.standForElection()
+	}
+}
+
+// standForElection sends this member the call with which a leader hands over.
+func (n *Node) standForElection() {
+	self := serverOf(n.options.Identity.Self)
+	request := raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+	n.running.Go(func() {
+		_ = n.transport.TimeoutNow(self.ID, self.Address, &request, new(raft.TimeoutNowResponse)) // the timeout still comes
+	})
+}
+
+func (n *Node) keepTidy() {
+	var failed time.Time
+	for n.pause(tidyEvery) {
+		for n.life.Err() == nil && n.tidyTable() {
+		}
+		if time.Since(failed) < snapshotRetry {
+			continue
+		}
+		if err := n.shorten(); err != nil && n.state.life.Err() == nil {
+			n.options.Logger.Warn("the Raft log keeps growing", "error", err)
+			failed = time.Now()
+		}
+	}
+}
+
+// tidyTable does for a follower what central services do for the leader.
+func (n *Node) tidyTable() (more bool) {
+	s := n.state
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.lent == nil && s.table.Tidy(new(enqueue.Batch))
+}
+
+// shorten takes a snapshot once the log is larger than one, and keeps a quarter for members that lag.
+func (n *Node) shorten() error {
+	log, limit := n.storage.log, max(n.options.SnapshotAbove, n.state.visible.snapshotBytes.Load())
+	if _, last := log.Span(); log.Bytes() > limit && last-min(last, n.state.visible.index.Load()) < log.Newest(limit/2)+leastTrailing {
+		config := n.raft.ReloadableConfig()
+		config.TrailingLogs = max(leastTrailing, log.Newest(limit/4))
+		if err := errors.Join(n.raft.ReloadConfig(config), n.raft.Snapshot().Error()); err != nil {
+			return err
+		}
+	}
+	if log.Wasted() > limit/2 {
+		return log.Compact()
+	}
+	return nil
+}
