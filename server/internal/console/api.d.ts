@@ -23,7 +23,7 @@ export interface Point {
   total?: Latency; stages?: Record<string, Latency>;
 }
 
-export interface Traffic { apps: string[]; instances: string[]; points: Point[] }
+export interface Traffic extends Failures { apps: string[]; instances: string[]; points: Point[] }
 
 export interface SlowRequest {
   at: string; instance: string; app: string; id: string; request_id: string; trace_id?: string; method: string; host?: string;
@@ -37,7 +37,7 @@ export interface Connection {
   unread_bytes: number; received_bytes: number; sent_bytes: number;
 }
 
-export interface Watcher { instance: string; total: number; source?: string; notes?: string[] }
+export interface Watcher { instance: string; total: number; source?: string; notes?: string[]; error?: string }
 
 export interface App {
   name: string; state: string; release: number; canary?: number; canary_percent?: number; rollout?: string;
@@ -98,7 +98,7 @@ export interface Reads {
   "processes": { processes: Process[] };
   "traffic": Traffic;
   "slow": { requests: SlowRequest[] } & Failures;
-  "connections": { connections: Connection[]; parts: Watcher[] } & Failures;
+  "connections": { connections: Connection[]; parts: Watcher[] };
   "apps": { apps: App[] };
   "apps/*/releases": { releases: Release[] };
   "rollouts/*": Rollout;

@@ -2,7 +2,7 @@
 
 /** @import { Actions, Reads } from "../api" */
 /** @import { Query } from "./route.js" */
-import { prefer, preference } from "./preferences.js";
+import { preference } from "./preferences.js";
 import { queryString } from "./route.js";
 
 /** Longer than the longest wait of a GET, which is that for news of a rollout. */

@@ -17,6 +17,9 @@ const canary = (app) => app.canary && `canary ${app.canary} at ${app.canary_perc
 /** @param {{serving: number, wanted: number}} workers */
 const serving = ({ serving, wanted }) => `${count(serving)} of ${count(wanted)}`;
 
+/** @param {App} app */
+const instanceCount = (app) => new Set(app.instances?.map((on) => on.instance)).size;
+
 export const appsPage = definePage({ id: "apps", title: "Applications", menu: { icon: "box", key: "a" } },
   (get) => get("apps"),
   ({ apps }) => card(plural(apps.length, "application"), undefined, table({
@@ -27,7 +30,7 @@ export const appsPage = definePage({ id: "apps", title: "Applications", menu: { 
       { title: "Release", cell: (app) => [app.release || "local", app.canary ? toned("info", `, ${canary(app)}`) : ""] },
       { ...textColumn("Routes", (app) => app.routes?.join("  ") ?? "", code), kind: "wrap" },
       numberColumn("Workers", (app) => app.serving, (_, app) => serving(app)),
-      numberColumn("Instances", (app) => new Set(app.instances?.map((on) => on.instance)).size),
+      numberColumn("Instances", instanceCount),
       { title: "", cell: ({ name }) => [h("a", { href: href("traffic", { app: name }) }, "Traffic"), h("a", { href: href("app", { name }), "aria-label": `Releases of ${name}` }, "Releases")] },
     ],
   })));

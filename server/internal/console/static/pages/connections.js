@@ -7,16 +7,17 @@ import { chooser, matchesSearch, searchBox } from "../ui/filters.js";
 import { badge, card, code, toned, twoLines, unanswered } from "../ui/parts.js";
 import { numberColumn, table, textColumn } from "../ui/table.js";
 
+const loadedAtOnce = 500;
+
 /** @type {Record<string, string>} */
 const sources = { ebpf: "eBPF", tcp_info: "TCP_INFO" };
 
-export const connectionsPage = definePage({ id: "connections", title: "Connections", scope: "admin", menu: { icon: "arrows", key: "n" } },
-  (get) => get("connections", { instance: param("instance") }),
-  (answer) => {
-    const { connections, parts } = answer;
+export const connectionsPage = definePage({ id: "connections", title: "Connections", menu: { icon: "arrows", key: "n" } },
+  (get) => get("connections", { instance: param("instance"), limit: loadedAtOnce }),
+  ({ connections, parts }) => {
     const total = sum(parts, (part) => part.total);
     return [
-      unanswered(answer),
+      unanswered({ failures: parts.flatMap(({ instance, error }) => (error ? [{ instance, error }] : [])) }),
       card(total > connections.length ? `The ${count(connections.length)} slowest of ${plural(total, "connection")}` : `${plural(total, "connection")}, the slowest first`,
         [searchBox("q", "Address or port"), chooser("instance", "Everywhere", parts.map((part) => part.instance))],
         table({

@@ -61,7 +61,7 @@ function message({ fields, body, body_base64: binary }) {
   const entries = Object.entries(fields);
   if (!entries.length && !body && !binary) return h("p.faint", {}, "Nothing");
   return h("div.stack", {},
-    entries.length > 0 && facts(...entries.slice(0, mostFields).map(([name, value]) => /** @type {Parameters<facts>[0]} */ ([name, code(shorten(value))]))),
+    entries.length > 0 && facts(...entries.slice(0, mostFields).map(([name, value]) => /** @type {Parameters<typeof facts>[0]} */ ([name, code(shorten(value))]))),
     entries.length > mostFields && h("p.faint", {}, `And ${count(entries.length - mostFields)} more.`),
     body && listing(shorten(body)),
     binary && h("p.faint", {}, `A binary body of ${bytes(atob(binary).length)}`));

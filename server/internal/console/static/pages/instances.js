@@ -16,6 +16,9 @@ export const fullLoad = 1000;
 /** @param {number} load */
 const loadMeter = (load) => meter(load, fullLoad, percent(load / fullLoad));
 
+/** @param {Instance} instance */
+const runningWorkers = ({ workers }) => workers?.filter(({ state }) => state === "running").length ?? 0;
+
 export const instancesPage = definePage({ id: "instances", title: "Instances", menu: { icon: "server", key: "i" } },
   (get) => Promise.all([get("instances"), get("processes")]),
   ([{ instances }, { processes }]) => [
@@ -25,7 +28,7 @@ export const instancesPage = definePage({ id: "instances", title: "Instances", m
         textColumn("Instance", (i) => i.name, (name, i) => twoLines(strong(name), i.http_address || i.host)),
         textColumn("State", instanceState, (state) => badge(state)),
         { ...textColumn("Applications", (i) => i.applications?.join(", ") ?? ""), kind: "wrap" },
-        numberColumn("Workers", (i) => i.workers?.filter(({ state }) => state === "running").length ?? 0),
+        numberColumn("Workers", runningWorkers),
         numberColumn("Load", (i) => i.load, loadMeter),
         ageColumn("Member for", (i) => i.since),
         { title: "", cell: instanceActions },

@@ -7,7 +7,7 @@ import { definePage } from "../page.js";
 import { href, param, refine, route } from "../route.js";
 import { actionButton, confirm } from "../ui/dialog.js";
 import { activeFilter, chooser, cursorPager, searchBox, segments } from "../ui/filters.js";
-import { ageColumn, badge, card, clipped, code, facts, notice, tiles, twoLines } from "../ui/parts.js";
+import { ageColumn, badge, clipped, code, facts, notice, tiles, twoLines } from "../ui/parts.js";
 import { numberColumn, pageRows, pager, table, textColumn } from "../ui/table.js";
 
 /** @type {Record<string, string>} */

@@ -76,7 +76,7 @@ function actions(queue, everywhere) {
 /** @param {Queue} queue */
 function resize({ name, slots, workers, length, wait_ns: wait }) {
   const present = { parallel: workers ? String(Math.round(slots / workers)) : "", length: String(length), wait: wait % 1e9 ? `${wait / 1e6}ms` : `${wait / 1e9}s` };
-  /** @param {keyof present} field @param {string} label @param {string} type */
+  /** @param {keyof typeof present} field @param {string} label @param {string} type */
   const input = (field, label, type) => h("label.field", {}, label, h("input", { name: field, type, min: type === "number" && 0, value: present[field] }));
   confirm({
     title: `Resize ${name}`, verb: "Save",
@@ -85,7 +85,7 @@ function resize({ name, slots, workers, length, wait_ns: wait }) {
       h("p", {}, "What you change is stored as a setting of each application that has the queue, and applies on every instance."),
     ],
     async run(field) {
-      /** @param {keyof present} name */
+      /** @param {keyof typeof present} name */
       const changed = (name) => (field(name) && field(name) !== present[name] ? field(name) : undefined);
       const [parallel, length, wait] = [changed("parallel"), changed("length"), changed("wait")];
       if (!parallel && !length && !wait) return "Nothing was changed";

@@ -12,19 +12,19 @@ import { latest, loadTraffic, lockWait, meanOf, rateChart, stageChart, stages } 
 import { numberColumn, table, textColumn } from "../ui/table.js";
 
 export const trafficPage = definePage({ id: "traffic", title: "Traffic", menu: { icon: "pulse", key: "t" } },
-  (get) => Promise.all([loadTraffic(get, param("app"), param("instance")), may("admin") && get("slow", { instance: param("instance") })]),
+  (get) => Promise.all([loadTraffic(get, param("app"), param("instance")), may("admin") && get("slow", { app: param("app"), instance: param("instance") })]),
   ([traffic, slow]) => {
     const points = latest(traffic.points, 60_000 * (Number(param("minutes")) || 5));
     const figure = param("figure");
     return [
       h("div.controls", {},
-        chooser("app", "All applications", traffic.apps),
-        chooser("instance", "All instances", traffic.instances),
+        chooser("app", "All applications", traffic.apps, { instance: "" }),
+        chooser("instance", "All instances", traffic.instances, { app: "" }),
         segments("minutes", "Period", [["1", "1 min"], ["", "5 min"], ["15", "15 min"]])),
+      unanswered(traffic),
       card("Latency by stage", segments("figure", "Figure", [["", "Mean"], ["p50_us", "Median"], ["p99_us", "99th"]]),
         stageChart(points, figure === "p50_us" || figure === "p99_us" ? figure : "mean_us")),
       h("div.pair", {}, card("Rate", undefined, rateChart(points)), card("Where the time goes", undefined, stageTable(points))),
-      slow && unanswered(slow),
       card("Slowest requests", slow && searchBox("q", "Path, client or request ID"),
         slow ? slowTable(slow.requests) : empty("These need the scope admin", "They show paths and clients' addresses.")),
     ];
@@ -73,7 +73,7 @@ const nanos = (ns) => micros(ns / 1000);
 
 /** @param {SlowRequest[]} requests */
 function slowTable(requests) {
-  const rows = requests.filter((r) => (!param("app") || r.app === param("app")) && matchesSearch(r.path, r.client, r.request_id, r.trace_id));
+  const rows = requests.filter((r) => matchesSearch(r.path, r.client, r.request_id, r.trace_id));
   return table({
     label: "Slowest requests", rows, key: (r) => `${r.id} ${r.at}`,
     empty: requests.length ? ["No slow request matches"] : ["No slow requests", "The slowest ones are kept here, so that a spike can be explained afterwards."],

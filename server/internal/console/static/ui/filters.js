@@ -1,5 +1,6 @@
 // Controls that keep their value in the address.
 
+/** @import { Query } from "../route.js" */
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { href, param, refine, route } from "../route.js";
@@ -46,10 +47,11 @@ export function matchesSearch(...texts) {
  * @param {string} name
  * @param {string} all The label of choosing nothing.
  * @param {readonly string[]} values
+ * @param {Query} [also] What a choice does to other filters.
  */
-export function chooser(name, all, values) {
+export function chooser(name, all, values, also = {}) {
   const options = [...new Set(["", ...values, param(name)])];
-  return h("select", { key: name, "aria-label": all, value: param(name), onchange: (/** @type {Event} */ event) => refine({ [name]: valueOf(event) }) },
+  return h("select", { key: name, "aria-label": all, value: param(name), onchange: (/** @type {Event} */ event) => refine({ ...also, [name]: valueOf(event) }) },
     options.map((value) => h("option", { key: value, value }, value || all)));
 }
 

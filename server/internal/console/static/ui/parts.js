@@ -61,7 +61,7 @@ export const notice = (tone, text, action) =>
 
 /** @param {Failures} listing */
 export const unanswered = ({ failures }) =>
-  failures.length > 0 && h("div.stack", {}, failures.map(({ instance, error }) => notice("warn", [h("b", {}, instance), ` is missing from this list: ${error}`])));
+  failures.length > 0 && h("div.stack", {}, failures.map(({ instance, error }) => notice("warn", [h("b", {}, instance), ` is left out: ${error}`])));
 
 /** @param {...[name: string, value: Child]} entries */
 export const facts = (...entries) =>
