@@ -9,50 +9,65 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/server/internal/kernelwatch"
 )
 
-// BenchmarkAddedCost reports what watching adds to a request and its reply, in the kernel and in the
-// reader: the median difference between short turns with and without the filter, on 64 connections.
-func BenchmarkAddedCost(b *testing.B) {
-	const connections, size = 64, 64
+// BenchmarkFilter reports what the filter adds to a request and its reply: the
+// median difference between short turns with and without it, on the same connections.
+func BenchmarkFilter(b *testing.B) {
+	const connections, rounds = 16, 4
 	descriptor := func(conn *net.TCPConn) (number int) {
 		testenv.Check(b, testenv.Must(conn.SyscallConn()).Control(func(fd uintptr) { number = int(fd) }))
 		return number
 	}
-	buf := make([]byte, size)
+	p, buf := mustLoad(b, 16384), make([]byte, 64)
+	l := listen(b, p, "127.0.0.1:0")
+	var clients, servers [connections]int
+	for i := range connections {
+		c := l.connect()
+		clients[i], servers[i] = descriptor(c.client), descriptor(c.server)
+	}
 	carry := func(from, to int) {
 		testenv.Must(unix.Write(from, buf))
 		for n := 0; n <= 0; {
 			n, _ = unix.Read(to, buf) // fails until the bytes are there
 		}
 	}
-	turnOn := func(p *Probe) func() time.Duration {
-		l := listen(b, p, "127.0.0.1:0")
-		var pairs [connections]*pair
-		var clients, servers [connections]int
-		for i := range pairs {
-			pairs[i] = l.connect()
-			clients[i], servers[i] = descriptor(pairs[i].client), descriptor(pairs[i].server)
+	exchange := func(rounds int) time.Duration {
+		began := time.Now()
+		for i := range rounds * connections {
+			carry(clients[i%connections], servers[i%connections])
+			carry(servers[i%connections], clients[i%connections])
 		}
-		return func() time.Duration {
-			began := clock.Now()
-			for i, c := range pairs {
-				if carry(clients[i], servers[i]); p != nil {
-					c.socket.Read(size)
-					l.watcher.Request(&c.socket, servers[i], size, 0, began)
-				}
-				carry(servers[i], clients[i])
-			}
-			return time.Duration(clock.Now() - began)
-		}
+		return time.Since(began)
 	}
-	watched, plain := turnOn(mustLoad(b, 16384)), turnOn(nil)
-	var differences []time.Duration
+	turn := func(change func(fd int) error) time.Duration {
+		for _, fd := range servers {
+			testenv.Check(b, change(fd))
+		}
+		exchange(1) // warms the caches again
+		return exchange(rounds)
+	}
+	var plain, added []time.Duration
 	for b.Loop() {
-		differences = append(differences, watched()-plain())
+		without := turn(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DETACH_BPF, 0) })
+		with := turn(func(fd int) error { return kernelwatch.AttachProgram(fd, p.Program()) })
+		plain, added = append(plain, without), append(added, with-without)
 	}
-	slices.Sort(differences)
-	b.ReportMetric(float64(differences[len(differences)/2])/connections, "added-ns/request")
+	for unit, turns := range map[string][]time.Duration{"plain-ns/request": plain, "added-ns/request": added} {
+		slices.Sort(turns)
+		b.ReportMetric(float64(turns[len(turns)/2])/(rounds*connections), unit)
+	}
+}
+
+// BenchmarkRequest is what an event loop does for each request, with the slot in its cache.
+func BenchmarkRequest(b *testing.B) {
+	c := listen(b, mustLoad(b, 1), "127.0.0.1:0").connect()
+	c.send(10)
+	now := c.read(10)
+	for b.Loop() {
+		c.watcher.Request(&c.socket, -1, 10, 0, now)
+	}
 }
 
 func BenchmarkLoad(b *testing.B) {
