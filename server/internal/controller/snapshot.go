@@ -52,12 +52,15 @@ type Snapshot struct {
 type ProcessFigures struct {
 	Status
 	process.Usage
+	// Silent says that its heartbeat had not moved at the latest check. app.hang_timeout has four of those.
+	Silent bool `json:"silent,omitzero"`
 }
 
 // RingStatus is the pair of rings between one event loop and one worker.
 type RingStatus struct {
 	Worker   string        `json:"worker"`
 	PID      int           `json:"pid"`
+	ICM      int           `json:"icm_pid"`
 	Loop     int           `json:"loop"`
 	Requests shm.RingLevel `json:"requests"`
 	Replies  shm.RingLevel `json:"replies"`
@@ -162,11 +165,17 @@ func (c *controller) listSlow(filter latency.SlowFilter) (_ []latency.Slow, apps
 // snapshot is called without the controller's mutex.
 func (c *controller) snapshot() *Snapshot {
 	s := &Snapshot{Instance: c.instance, Started: c.started, Timed: c.config.Telemetry.Stages, Queues: []QueueStatus{}, Rings: []RingStatus{}}
-	if c.icm != nil {
-		c.reading(func() { s.State = c.instanceState() })
-	}
+	silent := map[int]bool{}
+	c.reading(func() {
+		if c.icm != nil {
+			s.State = c.instanceState()
+		}
+		for _, p := range c.children {
+			silent[p.process.Pid] = p.silentFor > 0
+		}
+	})
 	for _, status := range c.status() {
-		s.Processes = append(s.Processes, ProcessFigures{status, process.UsageOf(status.PID)})
+		s.Processes = append(s.Processes, ProcessFigures{status, process.UsageOf(status.PID), silent[status.PID]})
 	}
 	f := &c.figures
 	f.mu.Lock()
@@ -180,7 +189,7 @@ func (c *controller) snapshot() *Snapshot {
 		s.Queues = c.addQueues(s.Queues, m.queues)
 	}
 	for _, k := range f.rings {
-		ring := RingStatus{Worker: k.worker.unit.name, PID: k.worker.process.Pid, Loop: k.loop}
+		ring := RingStatus{Worker: k.worker.unit.name, PID: k.worker.process.Pid, ICM: k.icm.process.Pid, Loop: k.loop}
 		ring.Requests, ring.Replies = k.gauge.Levels()
 		s.Rings = append(s.Rings, ring)
 	}

@@ -90,7 +90,7 @@ func (e *logEntry) begin(remote []byte, r *http1.Request) {
 
 func (e *logEntry) sent(data *gather) {
 	const statusAt = len("HTTP/1.1 ")
-	if first := data.piece(0); e.bytes == 0 && len(e.request) > 0 && len(first) >= statusAt+3 {
+	if first := data.piece(0); e.bytes == 0 && len(first) >= statusAt+3 {
 		for _, digit := range first[statusAt : statusAt+3] {
 			e.status = e.status*10 + int(digit-'0')
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/server/internal/routing"
 	"github.com/weft/weft/server/internal/schedule"
 )
@@ -44,9 +45,10 @@ func (x *exchange) turnDown(refusal admission.Refusal) {
 }
 
 func (x *exchange) setQueued(queued bool) {
-	if x.queued = queued; queued {
+	if x.queued, x.stamps.admitted = queued, true; queued {
 		x.loop.count(counters.Queued, 1)
 	} else {
+		x.chargeNow(latency.Queue)
 		x.loop.count(counters.Queued, -1)
 	}
 }
@@ -99,7 +101,7 @@ func (x *exchange) start(slot *admission.Offer) {
 		slot.Release()
 		x.origin.refuse(x, http.StatusServiceUnavailable, "the worker has as many requests as it can hold")
 	default:
-		x.slot, x.started = slot, x.loop.now
+		x.slot, x.started, x.stamps.admitted = slot, x.loop.now, true
 		x.attempts++
 		protocol.SetHTTPSerial(x.request.Bytes(), x.serial)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/latency"
 )
 
 const noWorkerText = "the instance has no running worker"
@@ -37,6 +38,9 @@ func (c *callConn) begin(stream uint32) {
 	c.calls[stream], c.filling = x, x
 	c.open++
 	l.count(counters.Calls, 1)
+	if l.recorder != nil {
+		x.stamps.begin(l.stamp)
+	}
 	if c.remaining > protocol.MaxCallHead+protocol.MaxCallPayload {
 		c.fail(x, tooLarge())
 		return
@@ -71,6 +75,7 @@ func tooLarge() *protocol.CallError {
 // admit looks for a slot once the whole call is here.
 func (c *callConn) admit(x *exchange) {
 	m := c.loop.icm
+	c.timeInput(x)
 	var head protocol.CallHead[[]byte]
 	input, err := head.Decode(x.request.Bytes()[x.call.start:])
 	switch {
@@ -152,6 +157,7 @@ func (c *callConn) misplace(x *exchange, err error) {
 func (c *callConn) fail(x *exchange, failure *protocol.CallError) {
 	c.loop.composed = failure.Append(c.loop.composed[:0])
 	c.queue(protocol.TypeCallFailure, x.call.stream, c.loop.composed)
+	x.stamps.outcome = latency.CallFailed
 	x.abandon()
 }
 
@@ -163,9 +169,9 @@ func (c *callConn) deliver(x *exchange, data *gather, flags protocol.Flags) erro
 	case x.call.output > protocol.MaxCallPayload:
 		return errWindowExceeded
 	case flags.Has(protocol.FlagFailed):
-		kind = protocol.TypeCallFailure
+		kind, x.stamps.outcome = protocol.TypeCallFailure, latency.CallFailed
 	case flags.Has(protocol.FlagEnd):
-		kind = protocol.TypeCallResult
+		kind, x.stamps.outcome = protocol.TypeCallResult, latency.CallSucceeded
 	}
 	c.queueHeader(kind, x.call.stream, data.size)
 	c.queueGathered(data)

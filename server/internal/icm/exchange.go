@@ -41,7 +41,9 @@ type exchange struct {
 
 	id               uint64 // within its loop
 	arrived, started tick
-	label            []byte // what it is, for listings
+	label            label
+	stamps           stamps
+	workerName       string
 
 	place    *schedule.Place
 	ticket   admission.Ticket
@@ -174,6 +176,7 @@ func (x *exchange) releaseSlot() {
 // workerDied sends the request elsewhere if the worker never began it.
 func (x *exchange) workerDied() {
 	untaken := x.request.Len() > 0 && !x.link.Taken(x.stream, x.serial)
+	x.timeDeath(untaken)
 	x.leaveLink()
 	switch origin := x.origin; {
 	case origin == nil:
@@ -193,6 +196,7 @@ func (x *exchange) workerDied() {
 // free may be called at any depth: the exchange is not used again before its
 // loop begins another, and callers see nil in origin and link.
 func (x *exchange) free() {
+	x.timeUnanswered()
 	x.request.Reset()
 	x.upload.body.Trailers = nil
 	if x.call.charged > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/shm"
 )
 
@@ -31,6 +32,8 @@ type link struct {
 	*control.Link
 	loop   *loop
 	worker int
+	name   string          // the worker's
+	series *latency.Series // of its latest reply
 	state  linkState
 
 	streams   []*exchange
@@ -45,13 +48,13 @@ type link struct {
 	unwoken    bool
 }
 
-func (l *loop) attach(worker int, files []int) {
+func (l *loop) attach(worker int, name string, files []int) {
 	shared, err := control.OpenLink(files, shm.ICMSide)
 	if err != nil {
 		l.reportBroken(worker, err)
 		return
 	}
-	k := &link{Link: shared, loop: l, worker: worker}
+	k := &link{Link: shared, loop: l, worker: worker, name: name}
 	l.links[worker] = k
 	if err := errors.Join(l.watchInput(int(k.Bell), k), l.watchSocket(k.Sockets, k)); err != nil {
 		k.fail(err)
@@ -109,7 +112,7 @@ func (k *link) open(x *exchange) bool {
 		return false
 	}
 	k.serial = max(k.serial+1, 1) // an unused mark is 0
-	x.link, x.serial = k, k.serial
+	x.link, x.serial, x.workerName = k, k.serial, k.name
 	if x.place.Timeout > 0 {
 		k.timed++
 	}
@@ -219,6 +222,9 @@ func (k *link) receive() {
 		return
 	}
 	batch, err := k.In.Peek()
+	if len(batch) > 0 && k.loop.recorder != nil {
+		k.loop.readClock()
+	}
 	for rest := batch; err == nil && len(rest) > 0; {
 		rest, err = k.handleFrame(rest)
 	}
@@ -229,23 +235,35 @@ func (k *link) receive() {
 	}
 }
 
+func comesFromWorkers(kind protocol.Type) bool {
+	return kind == protocol.TypeHTTPReply || kind == protocol.TypeLinkTimes || kind == protocol.TypeHTTPCredit || kind == protocol.TypeHTTPHijack
+}
+
 func (k *link) handleFrame(batch []byte) ([]byte, error) {
 	frame, rest, err := control.NextFrame(batch)
-	if err != nil || frame.Type != protocol.TypeHTTPReply && frame.Type != protocol.TypeHTTPCredit && frame.Type != protocol.TypeHTTPHijack {
+	if err != nil || !comesFromWorkers(frame.Type) {
 		return rest, err
 	}
 	if int(frame.Stream) >= len(k.streams) || k.streams[frame.Stream] == nil || !k.streams[frame.Stream].requestSent() {
 		return nil, fmt.Errorf("a frame for stream %d, which is not open", frame.Stream)
 	}
 	x := k.streams[frame.Stream]
-	if !frame.Flags.Has(protocol.FlagEnd) {
-		x.keepLabel()
+	if frame.Type == protocol.TypeLinkTimes {
+		x.stamps.report(frame.Payload)
+		return rest, nil
 	}
-	x.request.Reset() // whatever the mark says, it has been taken
+	// Whatever the mark says, it has been taken. A last frame frees the request anyway, and seldom needs its label.
+	if frame.Type != protocol.TypeHTTPReply || !frame.Flags.Has(protocol.FlagEnd) {
+		x.keepLabel()
+		x.request.Reset()
+	}
 	switch frame.Type {
 	case protocol.TypeHTTPReply:
 		data, flags, rest := k.gatherReply(frame, rest)
-		return rest, x.reply(data, flags)
+		if err = x.reply(data, flags); err != nil {
+			x.request.Reset()
+		}
+		return rest, err
 	case protocol.TypeHTTPCredit:
 		err = x.addCredit(frame.Payload)
 	default:
@@ -264,6 +282,11 @@ func (k *link) gatherReply(first protocol.Frame, rest []byte) (*gather, protocol
 	data, flags := k.loop.gathered.reset().add(first.Payload), first.Flags
 	for len(rest) > 0 && !data.full() && !flags.Has(protocol.FlagEnd|protocol.FlagInterim) {
 		next, after, err := control.NextFrame(rest)
+		if err == nil && next.Type == protocol.TypeLinkTimes && next.Stream == first.Stream {
+			k.streams[first.Stream].stamps.report(next.Payload)
+			rest = after
+			continue
+		}
 		if err != nil || next.Type != first.Type || next.Stream != first.Stream || next.Flags.Has(protocol.FlagInterim|protocol.FlagFailed) {
 			break
 		}

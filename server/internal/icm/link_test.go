@@ -60,6 +60,7 @@ func FuzzCorruptWorker(f *testing.F) {
 	end, credit := frame(protocol.TypeHTTPReply, protocol.FlagEnd, 0, "HTTP/1.1 200 OK\r\n\r\n"), frame(protocol.TypeHTTPCredit, 0, 1, "\x00\x00\x01\x00")
 	hijack := frame(protocol.TypeHTTPHijack, 0, 2, "")
 	f.Add(end, end)
+	f.Add(frame(protocol.TypeLinkTimes, 0, 0, strings.Repeat("\xff", protocol.LinkTimesSize)), end)
 	f.Add(end[:12], end[12:])
 	f.Add(credit, bytes.Repeat(credit, 5))
 	f.Add(append(hijack, hijack...), frame(protocol.TypeHTTPReply, protocol.FlagEnd, 2, "x"))

@@ -25,7 +25,7 @@ func (x *exchange) reply(data *gather, flags protocol.Flags) error {
 	if x.uncredited += data.size; x.uncredited > protocol.HTTPWindow {
 		return errWindowExceeded
 	}
-	c := x.conn
+	c, origin := x.conn, x.origin
 	if x.origin != nil {
 		if flags.Has(protocol.FlagEnd|protocol.FlagOpenEnded) && x.place.Queue.Doubted() && !x.cutShort() {
 			x.place.Queue.Succeeded(&x.ticket)
@@ -35,8 +35,11 @@ func (x *exchange) reply(data *gather, flags protocol.Flags) error {
 		}
 	}
 	if flags.Has(protocol.FlagEnd) {
+		x.timeReply(origin, data.size)
 		x.leaveLink()
 		x.free()
+	} else if flags.Has(protocol.FlagOpenEnded) && c != nil && beginsEventStream(data) {
+		x.timeStream()
 	}
 	if c != nil {
 		c.advance()
@@ -142,6 +145,10 @@ func (x *exchange) beginHijack() {
 		x.conn.reset()
 	}
 	x.hijacking = true
+	if x.conn != nil {
+		x.log.hijacked()
+	}
+	x.timeStream()
 }
 
 // sendSocket hands a hijacked connection to the worker, with what was read
@@ -173,7 +180,6 @@ func (x *exchange) sendSocket() bool {
 	}
 	x.link.commit(room, protocol.Header{Type: protocol.TypeHTTPHijack, Stream: x.stream}, 0)
 	x.goneSent = true
-	x.log.hijacked()
 	x.loop.unwatch(c.fd)
 	c.close()
 	return true

@@ -89,6 +89,7 @@ func (c *conn) begin(r *http1.Request, headLength int) {
 	x.lastRequest = r.Options&protocol.HTTPWantsClose != 0
 	c.exchange = x
 	l.count(counters.Requests, 1)
+	c.timeRequest(x, headLength)
 	if l.icm.accessLog != nil {
 		x.log.begin(c.remote, r)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
@@ -21,6 +22,7 @@ type rig struct {
 	link   *link
 	worker *control.Link
 	buf    []byte
+	keeper latency.Keeper
 }
 
 func newRig(tb testing.TB) *rig {
@@ -33,14 +35,16 @@ func newRig(tb testing.TB) *rig {
 	m.newScheduler()
 	m.scheduler.Direct([]schedule.Application{{Name: "rig", Routes: []config.Route{{}}}}, nil)
 	m.loops = []*loop{testenv.Must(newLoop(m, new(shm.CounterRow)))}
-	return &rig{tb: tb, loop: m.loops[0], buf: make([]byte, 1<<20)}
+	r := &rig{tb: tb, loop: m.loops[0], buf: make([]byte, 1<<20)}
+	r.startTiming()
+	return r
 }
 
 func (r *rig) attach() {
 	const slots = 8
 	files := testenv.Must(control.CreateLink(2 * slots))
 	r.worker = testenv.Must(control.OpenLink(files[shm.WorkerSide], shm.WorkerSide))
-	r.loop.attach(1, files[shm.ICMSide])
+	r.loop.attach(1, "rig-1", files[shm.ICMSide])
 	r.link = r.loop.links[1]
 	testenv.Check(r.tb, r.loop.icm.scheduler.Add(schedule.Worker{ID: 1, App: "rig", Slots: slots, Functions: []string{"echo"}}))
 	r.replan()
