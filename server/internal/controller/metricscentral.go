@@ -16,6 +16,8 @@ import (
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/metrics"
+	"github.com/weft/weft/server/internal/orders"
+	"github.com/weft/weft/server/internal/replica"
 )
 
 // This file is the page of metrics of central services.
@@ -176,4 +178,18 @@ func (s switchboard) addRollouts(ctx context.Context, page metrics.Page) {
 	}
 }
 
-func (s switchboard) addCluster(context.Context, metrics.Page) string { return "" }
+// addCluster returns the address of this member, which is the leader. A single node is a cluster of one.
+func (s switchboard) addCluster(ctx context.Context, page metrics.Page) (own string) {
+	members, _ := client.CallJSON[[]replica.Status](ctx, s.services.Reader(), orders.Cluster, struct{}{}) // the rest of the page stands without them
+	for _, m := range members {
+		if m.Leader {
+			own = m.Address
+		}
+		p := page.With("member", m.Address)
+		metrics.Flag(p, "cluster_member_leader", "Whether the member leads.", m.Leader)
+		metrics.Flag(p, "cluster_member_voter", "Whether it votes.", m.Voter)
+		metrics.Flag(p, "cluster_member_up", "Whether the leader hears from it.", m.Reachable)
+		metrics.Gauge(p, "cluster_member_lag_entries", "How far its log is behind the leader's.", m.Lag)
+	}
+	return own
+}
