@@ -18,7 +18,7 @@ BUILD := $(PURE) $(ROOMY) $(GO) build
 # For other platforms, where only the errors matter.
 TRY_BUILD := $(BUILD) -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: build binaries run test check lint fuzz bench clean
+.PHONY: build binaries run test check lint fuzz bench faults clean
 
 build: binaries
 	$(BUILD) -C bench -o ../bin/ ./weft-bench-app
@@ -60,6 +60,10 @@ fuzz:
 
 bench: build
 	bin/weft-bench all
+
+# As root. FAULTS takes the flags of docs/faults.md.
+faults:
+	$(PURE) $(GO) run ./tools/faults $(FAULTS)
 
 clean:
 	rm -rf bin

@@ -18,7 +18,14 @@ const module = "github.com/weft/weft"
 // plant is a bug: a change to one of the product's files that only the compiler sees.
 type plant struct{ file, old, new string }
 
-var plants = map[string]plant{}
+var plants = map[string]plant{
+	// The leader answers before a majority has the change.
+	"early-answer": {"server/internal/central/leadership.go", "s.options.Leadership.Commit()", "func() error { go s.options.Leadership.Commit(); return nil }()"},
+	// A lease ends while its client still counts on it.
+	"early-expiry": {"server/internal/enqueue/lease.go", "t.clock+l.TTL, 0", "t.clock+l.TTL/3, 0"},
+	// Changes of sessions are acknowledged although the database has failed.
+	"ignored-error": {"server/internal/session/keeper/commit.go", "err = k.store.Write(k.changes)", "_ = k.store.Write(k.changes)"},
+}
 
 func plantNames() string { return strings.Join(slices.Sorted(maps.Keys(plants)), ", ") }
 

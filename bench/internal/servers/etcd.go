@@ -14,9 +14,9 @@ import (
 	"github.com/weft/weft/bench/internal/rig"
 )
 
-// etcdSettings leave the log's sync as the only one in a turn, and no limit in reach.
-var etcdSettings = []string{"--logger=zap", "--log-level=error", "--pre-vote", "--quota-backend-bytes=8000000000",
-	"--backend-batch-interval=5s", "--backend-batch-limit=100000", "--snapshot-count=1000000"}
+// etcdSettings put snapshots and the quota out of reach. Committing the database less
+// often than by default is slower: each transaction copies what is not yet committed.
+var etcdSettings = []string{"--logger=zap", "--log-level=error", "--pre-vote", "--quota-backend-bytes=8000000000", "--snapshot-count=1000000"}
 
 // FindEtcd returns a starter, or the reason why etcd cannot run here. It has no TLS or
 // authentication. An election timeout of 0 is its default.
