@@ -97,6 +97,7 @@ func TestAMinorityRefusesAndTheWholeClusterRestarts(t *testing.T) {
 			crash(t, m)
 		}
 	}
+	testenv.Eventually(t, "the leader to step down", func() bool { return alone.Command("cluster").Run() != nil })
 	fails(t, alone, "lock --wait 0 other -- true", "no leader", "majority")
 	if status, answer := post(t, alone, "/v1/owners", "open", "{}"); status != http.StatusServiceUnavailable {
 		t.Errorf("the HTTP API answered %d %s", status, answer)

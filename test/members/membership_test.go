@@ -59,7 +59,7 @@ func TestAWipedOrDamagedMemberIsRefusedAndRebuilt(t *testing.T) {
 	refused(t, again, "has lost its Raft log", "old ID")
 
 	testenv.Check(t, os.RemoveAll(victim.Dir))
-	refused(t, again, "belongs to a cluster")
+	refused(t, again, "join")
 	joining := c.Joining(c.Members[0])
 	again.Flags, again.Token = joining.Flags, joining.Token
 	refused(t, again, "a wiped member cannot come back as itself")
@@ -83,7 +83,7 @@ func TestALostMajorityIsRecoveredAboveEveryToken(t *testing.T) {
 	kept := c.dial(lost[0])
 	c.lock(kept, "long")
 	lost[0].Run("cluster", "transfer", survivor.Central)
-	fails(t, survivor, "cluster recover --yes", "running")
+	fails(t, survivor, "cluster recover --yes", "is in use")
 	crash(t, survivor)
 
 	lost[0].Run("cluster", "transfer") // each leader skips tokens that the survivor has not heard of

@@ -135,6 +135,9 @@ type passedOn struct {
 func (c passedOn) LocalAddr() net.Addr  { return c.local }
 func (c passedOn) RemoteAddr() net.Addr { return c.remote }
 
+// Forwarded has the client told that there is a shorter way.
+func (passedOn) Forwarded() {}
+
 func addressOf(text string, via memberlink.Member) net.Addr {
 	if address, err := netip.ParseAddrPort(text); err == nil {
 		return net.TCPAddrFromAddrPort(address)

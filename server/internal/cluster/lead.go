@@ -59,6 +59,9 @@ func (m *member) keepLeading() {
 
 // serve returns nil if the term ended only because the leadership or the member did.
 func (m *member) serve(leadership *replica.Leadership) error {
+	if m.superseded() {
+		return nil
+	}
 	life, end := context.WithCancel(leadership.Context())
 	defer end()
 	defer context.AfterFunc(m.life, end)()
@@ -77,8 +80,7 @@ func (m *member) serve(leadership *replica.Leadership) error {
 	}
 	// A leader that is refused the database from the first, yet can still commit, leads a cluster that has been replaced.
 	if errors.Is(err, store.ErrFenced) && (services == nil || !closed(services.Store().Reached())) && leadership.Put(life, supersededName, []byte(err.Error())) == nil {
-		m.pause(m.ElectionTimeout) // for the others to learn of it
-		m.stop(m.superseded())
+		_ = leadership.Commit() // which tells the others that it is committed
 	}
 	if errors.Is(err, store.ErrFenced) {
 		return nil
@@ -86,11 +88,13 @@ func (m *member) serve(leadership *replica.Leadership) error {
 	return err
 }
 
-func (m *member) superseded() error {
-	if reason := m.node.Values()[supersededName]; reason != nil {
-		return fmt.Errorf("this member's cluster has been replaced, by a recovery or a restore (%s); start it with --join on an empty state directory", reason)
+// superseded bars the member if its cluster has been replaced.
+func (m *member) superseded() bool {
+	reason := m.node.Values()[supersededName]
+	if reason != nil {
+		m.bar(fmt.Sprintf("this member's cluster has been replaced, by a recovery or a restore (%s)", reason))
 	}
-	return nil
+	return reason != nil
 }
 
 func closed(channel <-chan struct{}) bool {

@@ -67,7 +67,9 @@ var errAskedToStop = errors.New("the member was asked to stop")
 // RunMember takes part in the cluster until ctx ends or the member fails.
 func RunMember(ctx context.Context, identity memberlink.Identity, options Options) error {
 	c := &options.Central
-	if c.Database == "" {
+	if identity.Barred != "" {
+		return errors.New(identity.Barred)
+	} else if c.Database == "" {
 		return errNeedsPostgreSQL
 	}
 	options.ElectionTimeout = cmp.Or(options.ElectionTimeout, replica.DefaultElectionTimeout)
@@ -94,9 +96,6 @@ func RunMember(ctx context.Context, identity memberlink.Identity, options Option
 }
 
 func (m *member) run() error {
-	if err := m.superseded(); err != nil {
-		return err
-	}
 	port, err := m.listen()
 	if err != nil {
 		return err
@@ -159,11 +158,8 @@ func (m *member) keepHouse() {
 	written := map[string][]byte{}
 	for running := true; running; {
 		running = m.pause(upkeepEvery)
-		if collector.Adjust(m.node.Locks()); !m.node.Current() {
+		if collector.Adjust(m.node.Locks()); m.superseded() || !m.node.Current() {
 			continue
-		}
-		if err := m.superseded(); err != nil {
-			m.stop(err)
 		}
 		for _, name := range central.SharedFiles {
 			value := m.node.Values()[name]
@@ -172,6 +168,14 @@ func (m *member) keepHouse() {
 			}
 		}
 	}
+}
+
+// bar stops the member for good.
+func (m *member) bar(reason string) {
+	barred := m.identity
+	barred.Barred = reason + "; start it with --join on an empty state directory"
+	_ = barred.Save(m.Central.Dir) // or else it is told again
+	m.stop(errors.New(barred.Barred))
 }
 
 // pause reports whether the member still runs after a time.

@@ -43,8 +43,8 @@ func Recover(dir string, confirmed bool, now time.Time) (r Recovery, err error) 
 	if r = (Recovery{before.Self, salvage.Progress(), stats.Locks, stats.Recovering}); !confirmed {
 		return r, nil
 	}
-	// A new key shuts the lost members out. Tokens and groups come from the database, where they may be newer.
+	// A new key shuts the lost members out.
 	after := memberlink.NewIdentity(before.System, before.Self.Address)
 	r.Member = after.Self
-	return r, salvage.Found(after, central.SharedFiles, now)
+	return r, salvage.Found(after, central.AfterLoss, now)
 }

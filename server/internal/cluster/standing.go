@@ -49,7 +49,7 @@ func (m *member) judge(hello memberlink.Hello) (unwanted string) {
 	if _, listed := m.node.Find(hello.From.ID); listed {
 		return ""
 	} else if hello.Purpose == memberlink.Enquire {
-		return "member " + hello.From.ID + " has been removed from the cluster; to join again, start it with --join on an empty state directory"
+		return "member " + hello.From.ID + " has been removed from the cluster"
 	}
 	if err := m.node.CheckRoom(hello.From.Address); err != nil {
 		return err.Error()
@@ -101,6 +101,9 @@ func (m *member) askAround(purpose memberlink.Purpose) {
 		switch cancel(); {
 		case errors.Is(err, memberlink.ErrOtherCluster):
 			m.log.Warn("another member's address has been taken over", "error", err)
+		case answer.Unwanted != "" && purpose == memberlink.Enquire:
+			m.bar(answer.Unwanted)
+			return
 		case answer.Unwanted != "":
 			m.stop(errors.New(answer.Unwanted))
 			return

@@ -56,6 +56,8 @@ type Identity struct {
 	Self   Member `json:"self"`
 	// Contacts are the members that there were when this one joined.
 	Contacts []Member `json:"contacts,omitempty"`
+	// Barred is why this member may never take part again.
+	Barred string `json:"barred,omitzero"`
 }
 
 // NewIdentity returns that of the first member of a new cluster.

@@ -3,8 +3,6 @@ package replica
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -70,8 +68,8 @@ func (s *Salvage) Progress() (index uint64) { return s.index }
 // Table returns the lock table, which has not been started.
 func (s *Salvage) Table() *enqueue.Table { return s.table }
 
-// Found makes the member the only one of a new cluster, which keeps the values of some names.
-func (s *Salvage) Found(identity memberlink.Identity, kept []string, now time.Time) error {
-	maps.DeleteFunc(s.values, func(name string, _ []byte) bool { return !slices.Contains(kept, name) })
+// Found makes the member the only one of a new cluster, with the values that keep makes of its own.
+func (s *Salvage) Found(identity memberlink.Identity, keep func(map[string][]byte) map[string][]byte, now time.Time) error {
+	s.values = keep(s.values)
 	return found(s.dir, identity, s.content, now)
 }

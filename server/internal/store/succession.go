@@ -65,7 +65,7 @@ func (e *postgresEngine) claim(ctx context.Context, conn *sql.Conn) error {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("%w: other central services are using it; stop those, or give each system a database of its own", ErrUnavailable)
+			return fmt.Errorf("%w: other central services are using it; stop those, add to them with --join, or give each system a database of its own", ErrUnavailable)
 		}
 	}
 }
