@@ -66,6 +66,7 @@ func (c *conn) answerInstead(a answer) {
 func (c *conn) answerCheck(r *http1.Request, headLength, status int, text string) {
 	keepAlive := r.ContentLength == 0 && persistent(r)
 	reply := answer{status: status, text: text, headOnly: string(r.Method) == http.MethodHead, keepAlive: keepAlive}
+	c.kernelDelays(headLength, c.loop.readClock()) // for the listing of connections
 	c.in.Discard(headLength)
 	c.write(c.loop.gathered.reset().add(c.compose(reply)))
 }

@@ -22,8 +22,7 @@ func (t *Table) List(instance string, ports []Port, limit int) Listing {
 	}
 	var listing Listing
 	for _, port := range ports {
-		err := eachSocket(port.Address, openStates, true, func(socket *kernelSocket) {
-			row := t.describe(socket)
+		err := t.eachRow(port.Address, func(row Row) {
 			if row.Instance, row.Port = instance, port.Name; row.Source == SourceEBPF {
 				part.Watched++
 			}
@@ -38,6 +37,26 @@ func (t *Table) List(instance string, ports []Port, limit int) Listing {
 	}
 	listing.Add(Listing{Parts: []Part{part}}, limit)
 	return listing
+}
+
+// eachRow looks again for a connection without a slot, which has most likely just closed.
+func (t *Table) eachRow(listener netip.AddrPort, visit func(Row)) error {
+	doubtful := map[Ends]bool{}
+	err := eachSocket(listener, openStates, true, func(socket *kernelSocket) {
+		if row := t.describe(socket); t == nil || row.Source == SourceEBPF {
+			visit(row)
+		} else {
+			doubtful[socket.Ends] = true
+		}
+	})
+	if err != nil || len(doubtful) == 0 {
+		return err
+	}
+	return eachSocket(listener, openStates, true, func(socket *kernelSocket) {
+		if doubtful[socket.Ends] {
+			visit(t.describe(socket))
+		}
+	})
 }
 
 func microseconds(span uint32) *int64 { return new(duration(span).Microseconds()) }

@@ -67,10 +67,13 @@ static __always_inline __u64 mix(__u64 sum, __u64 word)
 	return sum ^ sum >> 32;
 }
 
-static __always_inline __u64 key_of(struct __sk_buff *skb, __u32 ports)
+static __always_inline __u64 key_of(struct __sk_buff *skb, struct bpf_sock *sk, __u32 ports)
 {
 	__u64 addresses[4], sum = mix(seed, ports);
-	if (skb->protocol == bpf_htons(ETH_P_IP)) {
+	int ipv4 = skb->protocol == bpf_htons(ETH_P_IP);
+	if (ipv4 && sk->state != BPF_TCP_LISTEN) { // cheaper than copying from the packet
+		sum = mix(sum, (__u64)sk->src_ip4 << 32 | sk->dst_ip4);
+	} else if (ipv4) {
 		bpf_skb_load_bytes_relative(skb, 12, addresses, 8, BPF_HDR_START_NET);
 		sum = mix(sum, addresses[0]);
 	} else {
@@ -186,7 +189,7 @@ static __always_inline void watch(struct __sk_buff *skb)
 	if (!tcp || (state == BPF_TCP_ESTABLISHED && !length && !(header.flags & RST) && !tcp->total_retrans))
 		return;
 
-	__u64 key = key_of(skb, header.ports);
+	__u64 key = key_of(skb, sk, header.ports);
 	if (header.flags & SYN) {
 		if (state == BPF_TCP_LISTEN && !(header.flags & (ACK | RST)))
 			open_slot(key, seq + 1);

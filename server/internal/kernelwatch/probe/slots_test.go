@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/server/internal/kernelwatch"
 )
@@ -24,9 +26,10 @@ func TestSlots(t *testing.T) {
 			testenv.Check(c.tb, c.client.SetLinger(0))
 			c.client.Close()
 		}),
-		"the server resets": sweptAfterReset,
-		"other sockets":     othersUnseen,
-		"full":              func(t *testing.T, l *port) { whenFull(t, l, slots) },
+		"the server resets":     sweptAfterReset,
+		"other sockets":         othersUnseen,
+		"unfinished handshakes": func(t *testing.T, l *port) { handshakesGiveWay(t, l, listen(t, p, "127.0.0.1:0"), slots) },
+		"full":                  func(t *testing.T, l *port) { whenFull(t, l, slots) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, listen(t, p, "127.0.0.1:0")) })
 		testenv.Eventually(t, "an empty table", func() bool { return p.Table.Sweep(nil) == nil && p.Table.Used() == 0 })
@@ -93,5 +96,20 @@ func whenFull(t *testing.T, l *port, slots int) {
 	}
 	if !slices.IsSortedFunc(listing.Connections, func(a, b kernelwatch.Row) int { return int(b.Delay - a.Delay) }) {
 		t.Errorf("not the slowest first: %+v", listing.Connections)
+	}
+}
+
+// A listener whose queue is full ignores SYNs, which the filter has seen by then.
+func handshakesGiveWay(t *testing.T, l, jammed *port, slots int) {
+	testenv.Check(t, testenv.Must(jammed.listener.SyscallConn()).Control(func(fd uintptr) { testenv.Check(t, unix.Listen(int(fd), 0)) }))
+	jammed.dial("127.0.0.1").row()
+	for range slots {
+		fd := testenv.Must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
+		t.Cleanup(func() { unix.Close(fd) })
+		_ = unix.Connect(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: int(jammed.ports[0].Address.Port())}) // it stays in progress
+	}
+	testenv.Eventually(t, "a full table", func() bool { return l.table.Used() == slots })
+	if row := l.connect().row(); row.Source != kernelwatch.SourceEBPF {
+		t.Errorf("%+v", row)
 	}
 }
