@@ -3,12 +3,14 @@
 package systemtest
 
 import (
+	_ "embed" // for unchecked
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -22,9 +24,11 @@ const module = "github.com/weft/weft"
 const envPrograms = "WEFT_TEST_PROGRAMS"
 
 // unchecked are spared the race detector, under which they take seconds for each release. The Makefile
-// has the same list, so that compiled packages are shared. None may use sync.Map, as SQLite's driver
+// reads the list too, so that compiled packages are shared. None may use sync.Map, as SQLite's driver
 // does: the linker could give its unchecked copy to everybody, which makes false reports.
-var unchecked = []string{"modernc.org/sqlite/lib", "modernc.org/libc", "github.com/klauspost/compress/..."}
+//
+//go:embed unchecked.txt
+var unchecked string
 
 var (
 	binDir string
@@ -88,7 +92,7 @@ func goBuild(pkg, binary string, race bool) error {
 	cmd := testenv.GoBuild("-ldflags=-s -w", "-o", binary)
 	if race {
 		cmd.Args, cmd.Env = append(cmd.Args, "-race"), nil // which needs cgo
-		for _, pattern := range unchecked {
+		for pattern := range strings.FieldsSeq(unchecked) {
 			cmd.Args = append(cmd.Args, "-gcflags="+pattern+"=-race=false -d=checkptr=0")
 		}
 	}
