@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/weft/weft/server/internal/backup"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/controller"
+	"github.com/weft/weft/server/internal/memberlink"
 	"github.com/weft/weft/server/internal/statedir"
 	"github.com/weft/weft/server/internal/store"
 )
@@ -96,6 +98,15 @@ func CheckBackup(path string) (BackupSummary, error) {
 	return file.Summary, nil
 }
 
+// claimSingle is claimCentral that refuses the directory of a cluster's member, whose log would overrule the database.
+func claimSingle(dir string) (release func(), err error) {
+	if identity, _ := memberlink.Load(dir); identity != nil { // a damaged file keeps the member from starting
+		return nil, fmt.Errorf("%s is the state directory of a cluster's member; stop all members, restore into an empty directory, "+
+			"start central services there, and let the others join with empty directories", dir)
+	}
+	return claimCentral(dir)
+}
+
 // Restore puts a backup into the database of a stopped system, and returns the name of that.
 func Restore(ctx context.Context, path string, at Database, consent RestoreConsent) (_ BackupSummary, name string, _ error) {
 	file, err := backup.Open(path)
@@ -103,7 +114,7 @@ func Restore(ctx context.Context, path string, at Database, consent RestoreConse
 		return BackupSummary{}, "", err
 	}
 	defer file.Close()
-	release, err := claimCentral(at.Dir)
+	release, err := claimSingle(at.Dir)
 	if err != nil {
 		return BackupSummary{}, "", err
 	}
@@ -114,7 +125,7 @@ func Restore(ctx context.Context, path string, at Database, consent RestoreConse
 
 // AdoptDatabase gives a database in PostgreSQL to a state directory, and returns its name.
 func AdoptDatabase(ctx context.Context, at Database) (name string, _ error) {
-	release, err := claimCentral(at.Dir)
+	release, err := claimSingle(at.Dir)
 	if err != nil {
 		return "", err
 	}

@@ -18,6 +18,10 @@ func psCommand() *cobra.Command {
 }
 
 func printProcesses(processes []server.ProcessStatus) {
+	processes = slices.Clone(processes)
+	for i, p := range processes {
+		processes[i].Instance = cmp.Or(p.Instance, p.Member)
+	}
 	// One instance needs no column to tell it from others.
 	several := slices.ContainsFunc(processes, func(p server.ProcessStatus) bool { return p.Instance != processes[0].Instance })
 	columns := func(instance string, cells ...string) []string {

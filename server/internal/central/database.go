@@ -16,10 +16,6 @@ import (
 	"github.com/weft/weft/server/internal/store"
 )
 
-// refusalName is the shared value that is set while the database is not the cluster's. Leaders
-// then serve nothing before they have checked it, so that two systems cannot grant the same lock for long.
-const refusalName = "database refusal"
-
 // records hold the tokens, groups and members.
 type records interface {
 	authority.Storage
@@ -40,14 +36,11 @@ func (s *Server) openDatabase() (err error) {
 	o := s.options
 	at := store.Location{Dir: o.Dir, URL: o.Database, Term: o.Term, Shared: o.Shared}
 	isLeader := o.Term > 0 && o.Shared != nil
-	wasRefused := isLeader && len(o.Shared.Get(refusalName)) > 0
-	if isLeader && !wasRefused && o.Database != "" && essentials.Exist(o.Shared) {
+	inDoubt := isLeader && len(o.Shared.Get(doubtName)) > 0
+	if isLeader && !inDoubt && o.Database != "" && essentials.Exist(o.Shared) {
 		s.database, err = store.OpenLate(at)
 	} else {
 		s.database, err = store.Open(s.life, at)
-	}
-	if err == nil && wasRefused {
-		err = o.Shared.Put(s.life, refusalName, nil)
 	}
 	if err != nil {
 		return err
@@ -58,17 +51,17 @@ func (s *Server) openDatabase() (err error) {
 		s.log.Warn("the system database was missing or empty, so any named tokens and logon groups are gone, with releases, settings and daemons; "+
 			"stop and run weft restore --replace, or create them again", "file", s.database.Name())
 	}
-	if isLeader {
-		s.essentials, err = essentials.Open(s.life, o.Shared, s.database)
+	if !isLeader {
+		return nil
 	}
-	if isLeader && err == nil {
-		s.running.Go(func() {
-			if err := s.essentials.KeepCopied(s.life); err != nil {
-				s.stop(err)
-			}
-		})
+	if s.essentials, err = essentials.Open(s.life, o.Shared, s.database); err != nil {
+		return err
 	}
-	return err
+	s.running.Go(func() { s.essentials.KeepCopied(s.life) })
+	if inDoubt {
+		return o.Shared.Put(s.life, doubtName, nil)
+	}
+	return nil
 }
 
 // watchDatabase stops central services that others have replaced, as a system must have one lock table.
@@ -88,7 +81,7 @@ func (s *Server) watchDatabase() {
 	case s.options.Term == 0:
 		s.log.Error(err.Error())
 	case !errors.Is(cause, store.ErrFenced):
-		_ = s.options.Shared.Put(s.life, refusalName, []byte(cause.Error())) // or else the next leader finds out
+		_ = s.options.Shared.Put(s.life, doubtName, []byte(cause.Error())) // or else the next leader finds out
 	}
 	s.stop(err)
 }

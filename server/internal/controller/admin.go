@@ -121,6 +121,7 @@ func relay[Out, In any](ctx context.Context, c *controller, function string, in 
 // systemProcesses lists what is known of the processes of other controllers, and may list our own.
 func (c *controller) systemProcesses(ctx context.Context, none struct{}) (rows []Status, _ error) {
 	var worthAsking bool
+	isMember := c.memberAddress() != ""
 	c.reading(func() {
 		for _, peer := range c.peers {
 			rows = append(rows, unreachable(peer))
@@ -129,7 +130,7 @@ func (c *controller) systemProcesses(ctx context.Context, none struct{}) (rows [
 			rows = slices.Insert(rows, 0, Status{Name: string(RoleCentral), Role: RoleCentral, State: StateUnreachable})
 			worthAsking = c.begun.Load()
 		} else {
-			worthAsking = c.countRunning(RoleCentral) > 0 && (c.icm == nil || len(c.peers) > 0)
+			worthAsking = c.countRunning(RoleCentral) > 0 && (c.icm == nil || len(c.peers) > 0 || isMember)
 		}
 	})
 	if worthAsking {

@@ -115,7 +115,7 @@ func (c Client) AllProcesses(ctx context.Context) ([]Status, error) {
 	}
 	others, _ := askFirst[[]Status](ctx, c, pathSystemProcesses) // it fails only if the controller has just exited
 	return append(own, slices.DeleteFunc(others, func(other Status) bool {
-		return slices.ContainsFunc(own, func(row Status) bool { return row.Instance == other.Instance })
+		return slices.ContainsFunc(own, func(row Status) bool { return row.sharesController(other) })
 	})...), nil
 }
 

@@ -62,6 +62,7 @@ type Status struct {
 	Release  int              `json:"release,omitzero"`
 	Canary   bool             `json:"canary,omitzero"`
 	Instance string           `json:"instance"`
+	Member   string           `json:"member,omitempty"` // the address of the cluster's member that it runs, or is
 	PID      int              `json:"pid"`
 	State    State            `json:"state"`
 	Restarts int              `json:"restarts"`
@@ -100,9 +101,10 @@ func (e *Exit) account() string {
 }
 
 func (c *controller) status() []Status {
+	member := c.memberAddress()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	own := Status{Name: string(RoleController), Role: RoleController, Instance: c.instance, PID: os.Getpid(), State: StateRunning, Started: c.started, Problem: c.troubles()}
+	own := Status{Name: string(RoleController), Role: RoleController, Instance: c.instance, Member: member, PID: os.Getpid(), State: StateRunning, Started: c.started, Problem: c.troubles()}
 	if c.stopping {
 		own.State = StateDraining
 	}
@@ -111,6 +113,8 @@ func (c *controller) status() []Status {
 		row := Status{Name: u.name, Role: u.role, Instance: c.instance, State: c.stateWithoutProcess(u), Restarts: max(u.starts-1, 0), LastExit: u.lastExit}
 		var names map[string]int
 		switch u.role {
+		case RoleCentral:
+			row.Member = member
 		case RoleICM:
 			names = counters.ICM
 		case RoleWorker:

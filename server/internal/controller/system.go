@@ -115,7 +115,7 @@ func (s switchboard) processes(ctx context.Context, _ struct{}) ([]Status, error
 	}
 	rows[0], _ = ask[[]Status](ctx, s.dir, centralSocket, pathProcesses, struct{}{}) // under "weft up" the instance lists them
 	asking.Wait()
-	return append([]Status{}, slices.Concat(rows...)...), nil
+	return s.withOtherMembers(ctx, slices.Concat(rows...)), nil
 }
 
 // unreachable stands for all processes of an instance that does not answer.

@@ -6,7 +6,6 @@ package essentials
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,15 +17,12 @@ import (
 )
 
 const (
-	systemName = "system"
+	// SystemName is the value with all but the members.
+	SystemName = "system"
 	copyRetry  = time.Second
 )
 
-// ErrBehind says that the database had later tokens or groups, as it can after the loss of a majority.
-// They have been taken over, and the next term starts with them.
-var ErrBehind = errors.New("the system database has later tokens or logon groups than this member had")
-
-// system is the value under systemName. One in use never changes.
+// system is the value under SystemName. One in use never changes.
 type system struct {
 	Secret string
 	store.Access
@@ -46,18 +42,26 @@ type Records struct {
 }
 
 // Exist reports whether an earlier leader has left records, so that Open needs no database.
-func Exist(values shared.Values) bool { return len(values.Get(systemName)) > 0 }
+func Exist(values shared.Values) bool { return len(values.Get(SystemName)) > 0 }
 
-// Open reads the records. The first leader of a cluster takes them from the database.
+// Open reads the records. The first leader of a cluster takes them from the database. So does one that has
+// waited for the database and finds it ahead, as it can be after the loss of a majority.
 func Open(ctx context.Context, values shared.Values, db *store.Store) (*Records, error) {
 	r := &Records{values: values, db: db, uncopied: make(chan struct{}, 1)}
 	if !Exist(values) {
 		return r, r.seed(ctx)
 	}
-	if err := json.Unmarshal(values.Get(systemName), &r.system); err != nil {
+	if err := json.Unmarshal(values.Get(SystemName), &r.system); err != nil {
 		return nil, fmt.Errorf("the cluster's record of tokens and logon groups is damaged: %w", err)
 	}
-	return r, nil
+	if db.OpensLate() {
+		return r, nil
+	}
+	stored, err := db.Access(ctx)
+	if err == nil && stored.Revision > r.system.Revision {
+		err = r.put(ctx, system{r.system.Secret, stored})
+	}
+	return r, err
 }
 
 func (r *Records) seed(ctx context.Context) error {
@@ -80,7 +84,7 @@ func (r *Records) seed(ctx context.Context) error {
 
 func (r *Records) put(ctx context.Context, next system) error {
 	encoded, _ := json.Marshal(next) // plain data
-	if err := r.values.Put(ctx, systemName, encoded); err != nil {
+	if err := r.values.Put(ctx, SystemName, encoded); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrOutcomeUnknown, err)
 	}
 	r.system = next
@@ -143,13 +147,11 @@ func (r *Records) DeleteGroup(ctx context.Context, name string) error {
 	return r.change(ctx, func(a *store.Access) { delete(a.Groups, name) })
 }
 
-// KeepCopied copies each change to the database, as soon as that can be reached. It returns nil when ctx ends, or ErrBehind.
-func (r *Records) KeepCopied(ctx context.Context) error {
+// KeepCopied copies each change to the database, as soon as that can be reached, until ctx ends.
+func (r *Records) KeepCopied(ctx context.Context) {
 	for ctx.Err() == nil {
 		var retry <-chan time.Time
-		if err := r.Copy(ctx); errors.Is(err, ErrBehind) {
-			return err
-		} else if err != nil {
+		if r.Copy(ctx) != nil {
 			retry = time.After(copyRetry)
 		}
 		select {
@@ -158,7 +160,6 @@ func (r *Records) KeepCopied(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
-	return nil
 }
 
 // Copy brings the database up to date.
@@ -167,9 +168,6 @@ func (r *Records) Copy(ctx context.Context) error {
 	defer r.copying.Unlock()
 	if r.copied == nil {
 		stored, err := r.db.Access(ctx)
-		if err == nil {
-			err = r.catchUp(ctx, stored)
-		}
 		if err != nil {
 			return err
 		}
@@ -184,13 +182,4 @@ func (r *Records) Copy(ctx context.Context) error {
 		r.copied = &latest.Revision
 	}
 	return err
-}
-
-func (r *Records) catchUp(ctx context.Context, stored store.Access) error {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if stored.Revision <= r.system.Revision {
-		return nil
-	}
-	return errors.Join(ErrBehind, r.put(ctx, system{r.system.Secret, stored}))
 }
