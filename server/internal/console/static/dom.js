@@ -96,7 +96,7 @@ function patch(node, view) {
   const before = applied.get(element) ?? {};
   patchChildren(element, view.children);
   for (const name of Object.keys({ ...before, ...view.props })) {
-    if (name !== "key" && before[name] !== view.props[name]) assign(element, name, view.props[name]);
+    if (name === "value" || (name !== "key" && before[name] !== view.props[name])) assign(element, name, view.props[name]);
   }
   applied.set(element, view.props);
   return element;
@@ -116,7 +116,9 @@ function assign(element, name, value) {
   if (name.startsWith("on")) {
     Reflect.set(element, name, value ?? null);
   } else if (name === "value" && (element instanceof HTMLInputElement || element instanceof HTMLSelectElement)) {
-    if (element !== document.activeElement) element.value = String(value ?? ""); // what is being typed is newer
+    if (element !== document.activeElement && element.value !== value) element.value = String(value ?? ""); // what is being typed is newer
+  } else if (name === "defaultValue") {
+    element.setAttribute("value", String(value));
   } else if (value === undefined || value === false) {
     element.removeAttribute(name);
   } else {

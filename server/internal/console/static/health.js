@@ -3,7 +3,7 @@
 /** @import { Instance, Process, Queue } from "../api" */
 /** @import { Get } from "./client.js" */
 import { APIError, now, optional, reader } from "./client.js";
-import { count, span } from "./format.js";
+import { count, plural, span, sum } from "./format.js";
 import { redraw } from "./live.js";
 
 /** How often the menu's counts are renewed while a page other than the overview shows. */
@@ -20,8 +20,11 @@ let surveying = false;
 
 /** @param {Get} get */
 export async function survey(get) {
-  const answers = await Promise.all([optional(get("cluster")), get("instances"), get("processes"), optional(get("apps")), optional(get("queues"))]);
-  const [cluster, { instances }, { processes }, deployed, scheduled] = answers;
+  const answers = await Promise.all([
+    get("instances"), get("processes"),
+    optional(get("cluster")), optional(get("apps")), optional(get("queues")), optional(get("daemons")),
+  ]);
+  const [{ instances }, { processes }, cluster, deployed, scheduled, hosted] = answers;
   const system = {
     members: cluster instanceof APIError ? [] : cluster.members,
     apps: deployed instanceof APIError ? [] : deployed.apps,
@@ -55,6 +58,10 @@ export async function survey(get) {
     const waiting = queue.waiting ? `; ${count(queue.waiting)} waiting` : "";
     if (states.length) add(queue.hold ? "warn" : "bad", "queues", `The queue ${queue.name} on ${queue.instance} is ${states.join(" and ")}${waiting}`);
   }
+  const daemons = hosted instanceof APIError ? [] : hosted.daemons;
+  const [died, parked] = [daemons.filter(({ state }) => state === "died").length, sum(daemons, (daemon) => daemon.parked)];
+  if (died) add("bad", "daemons", `${plural(died, "daemon")} died`);
+  if (parked) add("warn", "daemons", `Daemons have ${plural(parked, "parked message")}`);
   problems = found.sort((a, b) => a.tone.localeCompare(b.tone));
   surveyedAt = performance.now();
   return system;

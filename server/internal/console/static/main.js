@@ -8,6 +8,7 @@ import { byID, render } from "./dom.js";
 import { problems, surveyIfDue } from "./health.js";
 import { refresh, start } from "./live.js";
 import { currentPage } from "./menu.js";
+import { followAddress } from "./route.js";
 import { shell } from "./shell.js";
 import { onKey } from "./shortcuts.js";
 import { signInScreen } from "./signin.js";
@@ -57,6 +58,7 @@ function draw() {
 
 function navigate() {
   takeLink();
+  followAddress();
   const moved = currentPage() !== screen.page;
   if (moved) {
     screen = { page: currentPage(), failure: screen.failure?.status === 0 ? screen.failure : undefined };

@@ -21,9 +21,18 @@ export function queryString(query) {
  */
 export const href = (page, query = {}) => `#/${page}${queryString(query)}`;
 
-export function route() {
+function parseAddress() {
   const [, page = "", query] = /^#\/([^?]*)\??(.*)$/.exec(location.hash) ?? [];
   return { page, query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+// The address changes a moment before the browser says so. A page must not see its successor's parameters meanwhile.
+let followed = parseAddress();
+
+export const route = () => followed;
+
+export function followAddress() {
+  followed = parseAddress();
 }
 
 /** @param {string} name */
@@ -34,6 +43,6 @@ export const param = (name) => route().query[name] ?? "";
  * @param {Query} changes
  */
 export function refine(changes) {
-  const { page, query } = route();
-  location.replace(href(page, { ...query, after: "", ...changes }));
+  const { page, query } = parseAddress();
+  if (page === followed.page) location.replace(href(page, { ...query, after: "", ...changes }));
 }

@@ -41,7 +41,7 @@ export function shell(identity, screen) {
       h("a.brand", { href: href("") }, h("img", { src: "logo.svg", alt: "" }), "Weft", h("span", { title: "The system's ID" }, identity.system)),
       h("nav", { "aria-label": "Pages" }, menu.map(([heading, pages]) => [h("p", {}, heading), pages.map((each) => menuEntry(each, parent ?? page))])),
       h("div.account", {},
-        h("p", {}, h("b", { title: identity.token }, identity.token), h("span", {}, identity.scopes.join(", "))),
+        h("p", {}, h("b", { title: identity.token }, identity.token), h("span", {}, `${identity.scopes.length > 1 ? "scopes" : "scope"} ${identity.scopes.join(", ")}`)),
         tool("leave", "Sign out", signOut))),
     h("main", {},
       h("header.top", {},

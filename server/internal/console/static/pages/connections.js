@@ -27,7 +27,7 @@ export const connectionsPage = definePage({ id: "connections", title: "Connectio
           empty: [connections.length ? "No connection matches" : "No connections"],
           columns: [
             textColumn("Client", (c) => c.remote, (remote, c) => (c.proxy ? twoLines(code(remote), `figures are those of the proxy ${c.proxy}`) : code(remote))),
-            textColumn("To", (c) => `${c.instance} ${c.port}`, (_, c) => [c.instance, h("span.faint", {}, ` ${c.port}`)]),
+            textColumn("To", (c) => `${c.instance} ${c.port}`, (_, c) => [c.instance, c.port !== c.instance && h("span.faint", {}, ` ${c.port}`)]),
             textColumn("State", (c) => c.state.replace("_", "-"), (state) => badge(state)),
             numberColumn("Round trip", (c) => (sources[c.source] ? c.rtt_us : undefined), micros),
             numberColumn("Retransmits", (c) => c.retransmits, (n) => (n ? toned("warn", count(n)) : "0")),

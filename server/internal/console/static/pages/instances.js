@@ -1,13 +1,13 @@
 /** @import { Instance, Process } from "../../api" */
 import { post } from "../client.js";
 import { h } from "../dom.js";
-import { count, moment, percent } from "../format.js";
+import { count, moment, percent, plural } from "../format.js";
 import { fullName, instanceState } from "../health.js";
 import { definePage } from "../page.js";
 import { meter } from "../ui/chart.js";
 import { actionButton, confirm, inform, perform } from "../ui/dialog.js";
 import { matchesSearch, searchBox } from "../ui/filters.js";
-import { ageColumn, badge, card, code, facts, listing, strong, toned, twoLines } from "../ui/parts.js";
+import { ageColumn, badge, card, clipped, code, facts, listing, strong, toned, twoLines } from "../ui/parts.js";
 import { numberColumn, table, textColumn } from "../ui/table.js";
 
 /** Loads are in thousandths. */
@@ -22,7 +22,7 @@ const runningWorkers = ({ workers }) => workers?.filter(({ state }) => state ===
 export const instancesPage = definePage({ id: "instances", title: "Instances", menu: { icon: "server", key: "i" } },
   (get) => Promise.all([get("instances"), get("processes")]),
   ([{ instances }, { processes }]) => [
-    card("Instances", undefined, table({
+    card(plural(instances.length, "instance"), undefined, table({
       label: "Instances", rows: instances, key: (i) => i.name, empty: ["No instance has joined", ["Start one with ", code("weft instance"), "."]],
       columns: [
         textColumn("Instance", (i) => i.name, (name, i) => twoLines(strong(name), i.http_address || i.host)),
@@ -64,7 +64,7 @@ const processTable = (processes) => table({
   key: (p) => `${p.instance} ${p.name} ${p.pid}`,
   empty: ["No process matches"],
   columns: [
-    { ...textColumn("Process", (p) => p.name, (name, p) => [strong(name), p.problem && h("small", {}, toned("warn", p.problem))]), kind: "wrap" },
+    textColumn("Process", (p) => p.name, (name, p) => [strong(name), p.problem && h("small", {}, toned("warn", clipped(p.problem)))]),
     textColumn("Instance", (p) => p.instance),
     textColumn("State", (p) => p.state, (state) => badge(state)),
     numberColumn("PID", (p) => p.pid || undefined, String),

@@ -22,7 +22,7 @@ export const overviewPage = definePage({ id: "", title: "Overview", menu: { icon
     const latency = last?.requests ? last.total : undefined;
     return [
       problems.length > 0 && h("div.stack.problems", {},
-        problems.slice(0, problemsShown).map(({ tone, page, text }) => notice(tone, sentence(text), page && h("a", { href: href(page) }, "Look"))),
+        problems.slice(0, problemsShown).map(({ tone, page, text }) => notice(tone, text, page && h("a", { href: href(page) }, "Look"))),
         problems.length > problemsShown && h("p.faint", {}, `And ${count(problems.length - problemsShown)} more.`)),
       tiles(
         ["Requests per second", last ? compact(last.rate) : none, last?.requests ? `${percent((last.errors ?? 0) / last.requests)} errors` : "no traffic", href("traffic")],

@@ -77,7 +77,7 @@ function actions(queue, everywhere) {
 function resize({ name, slots, workers, length, wait_ns: wait }) {
   const present = { parallel: workers ? String(Math.round(slots / workers)) : "", length: String(length), wait: wait % 1e9 ? `${wait / 1e6}ms` : `${wait / 1e9}s` };
   /** @param {keyof typeof present} field @param {string} label @param {string} type */
-  const input = (field, label, type) => h("label.field", {}, label, h("input", { name: field, type, min: type === "number" && 0, value: present[field] }));
+  const input = (field, label, type) => h("label.field", {}, label, h("input", { name: field, type, min: type === "number" && 0, defaultValue: present[field] }));
   confirm({
     title: `Resize ${name}`, verb: "Save",
     body: [

@@ -22,7 +22,7 @@ function pointAt(time) {
  */
 function ceiling(n) {
   const unit = 10 ** Math.floor(Math.log10(n || 1));
-  return unit * ([1, 1.2, 1.6, 2, 3, 4, 6, 8].find((step) => step * unit >= n) ?? 10);
+  return unit * ([1, 1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8].find((step) => step * unit >= n) ?? 10);
 }
 
 const extent = 1000; // of the plot's own coordinates
@@ -64,6 +64,7 @@ export function chart({ label, times, series, format, style }) {
   const point = (i, value) => `${(extent * across(i)).toFixed(1)} ${(extent * (1 - value / highest)).toFixed(1)}`;
 
   const shapes = series.map(({ hue, values }, layer) => {
+    if (layer > 0 && !values.some(Boolean)) return undefined; // it would only colour the axis
     let [line, area] = ["", ""];
     for (const run of runs(values)) {
       const top = `M${run.map((i) => point(i, tops[layer]?.[i] ?? 0)).join("L")}`;

@@ -9,9 +9,6 @@ import { pager } from "./table.js";
 
 const typingPauseMs = 250;
 let typing = 0;
-addEventListener("hashchange", (event) => {
-  if (event.oldURL.split("?")[0] !== event.newURL.split("?")[0]) clearTimeout(typing); // it was for another page
-});
 
 /** @param {Event} event */
 const valueOf = (event) => /** @type {HTMLInputElement | HTMLSelectElement} */ (event.target).value;
@@ -21,15 +18,18 @@ const valueOf = (event) => /** @type {HTMLInputElement | HTMLSelectElement} */ (
  * @param {string} label
  */
 export function searchBox(name, label) {
-  /** @param {Event} event */
-  const onchange = (event) => {
-    clearTimeout(typing);
-    refine({ [name]: valueOf(event) });
-  };
+  const { page } = route();
+  /** @param {string} text */
+  const apply = (text) => route().page === page && text !== param(name) && refine({ [name]: text });
   /** @param {Event} event */
   const oninput = (event) => {
     clearTimeout(typing);
-    typing = setTimeout(refine, typingPauseMs, { [name]: valueOf(event) });
+    typing = setTimeout(apply, typingPauseMs, valueOf(event));
+  };
+  /** @param {Event} event */
+  const onchange = (event) => {
+    clearTimeout(typing);
+    apply(valueOf(event));
   };
   return h("input", { key: name, type: "search", "aria-label": label, placeholder: label, spellcheck: "false", maxlength: 1024, value: param(name), oninput, onchange });
 }
