@@ -14,7 +14,7 @@ import (
 
 func TestOrderOfStartAndStop(t *testing.T) {
 	stopDuringARequest := func(t *testing.T, p *systemtest.Process, dir, url string) {
-		slow := inBackground(func() string { return get(url + "/slow") })
+		slow := systemtest.InBackground(func() string { return get(url + "/slow") })
 		p.AwaitOutput("request begun")
 		p.Signal(syscall.SIGTERM)
 		p.AwaitOutput("draining\n")
@@ -30,7 +30,7 @@ func TestOrderOfStartAndStop(t *testing.T) {
 	})
 	t.Run("alone", func(t *testing.T) {
 		t.Parallel()
-		dir, address := t.TempDir(), freeAddress(t)
+		dir, address := t.TempDir(), systemtest.FreeAddress(t)
 		p := alone(t, dir, nil, "-addr", address)
 		testenv.Eventually(t, "the port", func() bool { return accepts(address) })
 		stopDuringARequest(t, p, dir, "http://"+address)
@@ -70,7 +70,7 @@ func TestServiceCommands(t *testing.T) {
 	contains(t, a.Run("service", "stop", "subject", "search"), "search is stopped (instances: 2, workers: 4)")
 	expect(t, "after a stop", states(t, a, "search")+states(t, a, "pages"), "sssswwww")
 	expect(t, "a lookup", get(b.URL), "the service is not available: pages is waiting: it needs search")
-	contains(t, refused(t, a, "service", "start", "subject", "pages"), "b: ", "subject/1: pages is waiting: it needs search")
+	contains(t, a.Refused("service", "start", "subject", "pages"), "b: ", "subject/1: pages is waiting: it needs search")
 
 	must(t, syscall.Kill(b.Running("worker"), syscall.SIGKILL))
 	b.Await("worker", "to be replaced", func(row server.ProcessStatus) bool { return row.Restarts > 0 && row.State == "running" })
@@ -89,11 +89,11 @@ func TestServiceCommands(t *testing.T) {
 	a.Run("service", "start", "subject", "search")
 	expect(t, "after a start", states(t, a, "pages"), "rrrr")
 
-	contains(t, refused(t, a, "service", "stop", "subject", "core"), "core is a core service")
-	contains(t, refused(t, a, "service", "stop", "subject", "serch"), `"serch"`, "search")
-	contains(t, refused(t, a, "service", "stop", "subjekt", "search"), `"subjekt"`, "subject")
-	contains(t, refused(t, a, "services", "subjekt"), `"subjekt"`)
-	contains(t, refused(t, a, "service", "stop", "--instance", "c", "subject", "search"), `"c"`, "weft instances")
+	contains(t, a.Refused("service", "stop", "subject", "core"), "core is a core service")
+	contains(t, a.Refused("service", "stop", "subject", "serch"), `"serch"`, "search")
+	contains(t, a.Refused("service", "stop", "subjekt", "search"), `"subjekt"`, "subject")
+	contains(t, a.Refused("services", "subjekt"), `"subjekt"`)
+	contains(t, a.Refused("service", "stop", "--instance", "c", "subject", "search"), `"c"`, "weft instances")
 	contains(t, a.Run("audit", "--target=subject"), "service stop", "search on all instances")
 
 	asClient := a.Command("service", "stop", "--central", a.Central, "subject", "search")
@@ -110,14 +110,14 @@ func TestServiceCommands(t *testing.T) {
 
 func TestUnreadyReleaseFailsItsDeploy(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler, "-label=1"}, Config: quickDeploys + "[app]\nready_path = \"/ready\"\n"})
-	binary := systemtest.Build(t, subject)
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Args: []string{withHandler, "-label=1"}, Config: quickDeploys + "[app]\nready_path = \"/ready\"\n"})
+	binary := systemtest.BuildPlain(t, subject)
 	for file, want := range map[string]string{
 		"core.start":   "the service core did not start: cold",
 		"unready-path": `not ready: GET /ready: status 503: "cold"`,
 	} {
 		remove := plant(t, s.Home, file, "cold")
-		contains(t, refused(t, s, "deploy", "--timeout=3s", binary, withHandler, "-label=2"), want)
+		contains(t, s.Refused("deploy", "--timeout=3s", binary, withHandler, "-label=2"), want)
 		expect(t, "the old release", get(s.URL), "ok1")
 		remove()
 	}
@@ -148,7 +148,7 @@ func TestApplicationLinksNothingOfTheServer(t *testing.T) {
 		cmd := exec.Command("go", "list", "-deps", "github.com/weft/weft/server/app")
 		cmd.Env = append(cmd.Environ(), "GOOS="+system)
 		for name := range strings.FieldsSeq(string(testenv.Must(cmd.Output()))) {
-			for _, foreign := range []string{"sqlite", "pgx", "toml", "internal/central", "internal/store", "internal/config", "net/http/httptest"} {
+			for _, foreign := range []string{"sqlite", "pgx", "ebpf", "toml", "internal/central", "internal/store", "internal/config", "net/http/httptest"} {
 				if strings.Contains(name, foreign) {
 					t.Errorf("on %s, package app imports %s", system, name)
 				}
@@ -159,17 +159,17 @@ func TestApplicationLinksNothingOfTheServer(t *testing.T) {
 
 func TestUndeployForgetsAStoppedService(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: quickDeploys})
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Args: []string{withHandler}, Config: quickDeploys})
 	s.Run("service", "stop", "subject", "pages")
 	s.Run("undeploy", "subject")
-	s.Run("deploy", systemtest.Build(t, subject), withHandler)
+	s.Run("deploy", systemtest.BuildPlain(t, subject), withHandler)
 	expect(t, "the new application", get(s.URL), "ok")
 }
 
 func TestAMistypedInstanceDoesNotStopTheApplication(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: "instance.name = 'web1'\n" + quickDeploys})
-	contains(t, refused(t, s, "config", "set", "--app=subject", "instances", "wbe1"), `no instance "wbe1"`)
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Args: []string{withHandler}, Config: "instance.name = 'web1'\n" + quickDeploys})
+	contains(t, s.Refused("config", "set", "--app=subject", "instances", "wbe1"), `no instance "wbe1"`)
 	s.Run("config", "set", "--app=subject", "instances", "web2", "web1")
 	expect(t, "the application", get(s.URL), "ok")
 }
