@@ -119,6 +119,7 @@ func (c caller) audited(action string, parts ...string) {
 
 // The tests share one system, in this order.
 func TestAPI(t *testing.T) {
+	t.Parallel()
 	system := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Config: "[central]\nadmin_hosts = ['weft.example.com']\n"})
 	admin := caller{System: system, t: t, base: system.AdminURL}.bearer(system.Token("admin"))
 	operator := admin.signIn(admin.newToken("operator", "admin").newLink())

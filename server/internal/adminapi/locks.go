@@ -114,7 +114,7 @@ func (s *Server) lock(c call) (granted, error) {
 	}](c)
 	locks, locksErr := parseLocks(body.Locks)
 	wait, err := parseDuration("wait", body.Wait, 0)
-	if err := cmp.Or(bodyErr, locksErr, err, central.MayTake(c.grant, locks)); err != nil {
+	if err := cmp.Or(bodyErr, locksErr, err, s.services.MayTake(c.grant, locks)); err != nil {
 		return granted{}, err
 	}
 	if wait > maxWait {

@@ -65,7 +65,7 @@ func expectMarks(t *testing.T, at store.Location, inDatabase, inFile string) {
 func fillEveryTable(t *testing.T, db *store.Store) {
 	t.Helper()
 	const query = `SELECT m.name, group_concat(c.type) FROM sqlite_schema m, pragma_table_info(m.name) c
-		WHERE m.type = 'table' AND m.name NOT IN ('schema_version', 'fences') GROUP BY m.name ORDER BY min(m.rowid)`
+		WHERE m.type = 'table' AND m.name NOT IN ('schema_version', 'fences', 'sign_ins') GROUP BY m.name ORDER BY min(m.rowid)`
 	var tables [][2]string
 	check(t, db.Each(t.Context(), func(rows *sql.Rows) error {
 		tables = append(tables, [2]string{})
@@ -97,6 +97,17 @@ func rowsOf(t *testing.T, path string) []string {
 	return slices.DeleteFunc(rows.lines, func(line string) bool {
 		return slices.ContainsFunc([]string{`"uid `, `{"owner"`, `{"writer"`, `{"token floor"`}, func(own string) bool { return strings.Contains(line, own) })
 	})
+}
+
+func TestARestoreEndsTheConsolesSignIns(t *testing.T) {
+	t.Parallel()
+	from, to := store.Location{Dir: t.TempDir()}, store.Location{Dir: t.TempDir()}
+	db := storetest.Open(t, from)
+	check(t, errors.Join(db.ChangeSignIns(t.Context(), nil, store.SignIn{Digest: "of a link that is used after the backup"}), db.Close()))
+	check(t, restore(t, save(t, from), to, Consent{}))
+	if left := testenv.Must(storetest.Open(t, to).SignIns(t.Context())); len(left) > 0 {
+		t.Errorf("%v is back", left)
+	}
 }
 
 func TestEveryTableGoesFromSQLiteToPostgreSQLAndBack(t *testing.T) {

@@ -21,7 +21,7 @@ type aside struct {
 
 // lock runs a request for locks, aside if that takes a long search.
 func (c *connection) lock(r *enqueue.Request) (uint64, error) {
-	if err := MayTake(c.grant(), r.Locks); err != nil {
+	if err := c.server.MayTake(c.grant(), r.Locks); err != nil {
 		return 0, err
 	}
 	r.Quick = len(c.aside) < maxAside

@@ -1,6 +1,8 @@
 package central
 
 import (
+	"slices"
+
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
 )
@@ -16,23 +18,29 @@ const (
 
 // MayTake refuses the system's own locks to a token that could stall others with them.
 // Central services take those of daemons and sessions themselves, on a worker's behalf.
-func MayTake(grant *credentials.Grant, locks []protocol.Lock) error {
+func (s *Server) MayTake(grant *credentials.Grant, locks []protocol.Lock) error {
 	for _, lock := range locks {
-		if lock.Key.Reserved() && !mayTakeReserved(grant, lock.Key) {
+		if lock.Key.Reserved() && !s.mayTakeReserved(grant, lock.Key) {
 			return errReserved(lock.Key)
 		}
 	}
 	return nil
 }
 
-func mayTakeReserved(grant *credentials.Grant, key protocol.Key) bool {
+func (s *Server) mayTakeReserved(grant *credentials.Grant, key protocol.Key) bool {
 	if fields := key.Fields(); len(fields) > 0 && fields[0] != nil {
 		switch app := *fields[0]; key.Name() {
 		case DeployLock:
 			return grant.Scopes.Allow(protocol.MayDeploy(app))
 		case stepLock:
-			_, own, worker := credentials.ParseWorkerName(grant.Name)
-			return worker && own == app || grant.Scopes.Allow(protocol.MayJoin)
+			if _, own, worker := credentials.ParseWorkerName(grant.Name); worker {
+				return own == app
+			}
+			// A program that is started alone takes it under its own name.
+			runs := func(m protocol.Member) bool {
+				return m.Kind == protocol.KindInstance && slices.Contains(m.Applications, app)
+			}
+			return grant.Scopes.Allow(protocol.MayDeploy(app), protocol.MayJoin) || !slices.ContainsFunc(s.Members(), runs)
 		}
 	}
 	return grant.Scopes.Allow(protocol.MayAdminister)
