@@ -41,6 +41,7 @@ type connection struct {
 	replies  []byte
 	deadline time.Time
 	aside    []aside
+	gatherer *gatherer
 
 	listing  sync.Mutex // one page at a time is made and written
 	listings atomic.Int32
@@ -101,9 +102,13 @@ func (c *connection) greet(reader *protocol.Reader, surplus bool) error {
 }
 
 func (c *connection) readRequests(reader *protocol.Reader) error {
-	for {
-		c.batch.Now = time.Now()
-		malformed := c.runRequests(reader)
+	for c.gatherer = c.newGatherer(reader); ; {
+		var malformed error
+		if c.batch.Now = time.Now(); c.gatherer != nil {
+			malformed = c.gather()
+		} else {
+			malformed = c.runRequests(reader)
+		}
 		c.server.stir()
 		if err := c.flush(); err != nil {
 			return err
@@ -143,7 +148,12 @@ func (c *connection) runRequests(reader *protocol.Reader) error {
 		if err := c.request.DecodeInPlace(frame); err != nil {
 			return c.otherService(frame, err)
 		}
-		c.handle(&c.request)
+		answered := len(c.replies)
+		if c.handle(&c.request); c.gatherer != nil {
+			if c.gatherer.Arrive(); len(c.replies) > answered {
+				c.gatherer.Answer()
+			}
+		}
 		c.server.table.Recycle(c.batch.Recycler)
 	}
 	return nil
@@ -164,8 +174,14 @@ func (c *connection) flush() error {
 	if b.Notices = others; len(c.replies) == 0 && len(others) == 0 {
 		return nil
 	}
+	if c.gatherer != nil {
+		b.Now = time.Now()
+	}
 	if err := c.server.commit(b); err != nil || len(c.replies) == 0 {
 		return err
+	}
+	if c.gatherer != nil {
+		c.gatherer.committed(time.Since(b.Now))
 	}
 	if c.deadline.Sub(b.Now) < writeTimeout/2 { // moving a deadline costs more than comparing it
 		c.deadline = b.Now.Add(writeTimeout)

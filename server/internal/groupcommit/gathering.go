@@ -52,19 +52,28 @@ func (g *Gathering) Stored(took time.Duration) {
 
 // Wait returns when the batch should be sealed. wake is signalled after requests.
 func (g *Gathering) Wait(wake <-chan struct{}) {
-	left := time.Until(g.deadline)
-	if g.arrived.Load() >= g.expected || left <= 0 {
-		return
-	}
-	if g.timer == nil {
-		g.timer = time.NewTimer(left)
-	}
-	g.timer.Reset(left)
-	defer g.timer.Stop()
-	for g.arrived.Load() < g.expected {
+	g.WaitWith(func(deadline time.Time) bool {
+		if g.timer == nil {
+			g.timer = time.NewTimer(time.Until(deadline))
+		}
+		g.timer.Reset(time.Until(deadline))
+		defer g.timer.Stop()
 		select {
 		case <-wake:
+			return true
 		case <-g.timer.C:
+			return false
+		}
+	})
+}
+
+// WaitWith is Wait with a function that reports whether more requests have come by a deadline.
+func (g *Gathering) WaitWith(more func(deadline time.Time) bool) {
+	if g.arrived.Load() >= g.expected || time.Until(g.deadline) <= 0 {
+		return
+	}
+	for g.arrived.Load() < g.expected {
+		if !more(g.deadline) {
 			g.skips, g.abstinence = g.abstinence, min(2*g.abstinence+1, longestAbstinence)
 			return
 		}
