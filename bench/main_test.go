@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(buildDir)
-	build := testenv.GoBuild("-o", buildDir, "./cmd/weft")
+	build := testenv.GoBuild("-ldflags=-w", "-o", buildDir, "./cmd/weft")
 	build.Dir = ".."
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building weft: %v\n%s", err, output))

@@ -19,6 +19,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/weft/weft/internal/pgserver"
 	"github.com/weft/weft/internal/testenv"
 )
 
@@ -36,7 +37,7 @@ type Server struct {
 	databases atomic.Int64
 }
 
-var shared = sync.OnceValues(func() (*Server, error) { return launch(findPrograms()) })
+var shared = sync.OnceValues(func() (*Server, error) { return launch(testenv.Must(pgserver.Programs())) })
 
 // Both runs a test with an empty URL, which means SQLite, and with that of an empty database in PostgreSQL.
 func Both(t *testing.T, test func(t *testing.T, url string)) {
@@ -65,21 +66,11 @@ func Private(tb testing.TB) *Server {
 
 func needPrograms(tb testing.TB) string {
 	tb.Helper()
-	bin := findPrograms()
-	if bin == "" {
-		testenv.Skip(tb, "needs PostgreSQL's initdb on PATH or in /usr/lib/postgresql")
+	bin, err := pgserver.Programs()
+	if err != nil {
+		testenv.Skip(tb, err.Error())
 	}
 	return bin
-}
-
-func findPrograms() string {
-	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
-		return filepath.Dir(debian[len(debian)-1])
-	}
-	if path, err := exec.LookPath("initdb"); err == nil {
-		return filepath.Dir(path)
-	}
-	return ""
 }
 
 func launch(bin string) (s *Server, err error) {

@@ -1,8 +1,14 @@
 package systemtest
 
 import (
+	"encoding/json"
+	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
+
+	"github.com/weft/weft/internal/testenv"
 )
 
 // Contains fails the test for each part that is missing from text.
@@ -13,4 +19,53 @@ func Contains(tb testing.TB, text string, parts ...string) {
 			tb.Errorf("%q is missing from:\n%.3000s", part, text)
 		}
 	}
+}
+
+// Exits waits for the process, and returns its output, which must have the parts. Another exit code ends the test.
+func (p *Process) Exits(code int, parts ...string) string {
+	p.tb.Helper()
+	if got := p.Wait(); got != code {
+		p.tb.Fatalf("%q exited with %d, not %d, after:\n%.3000s", p.cmd.Args[1:], got, code, p.Output())
+	}
+	Contains(p.tb, p.Output(), parts...)
+	return p.Output()
+}
+
+// Begin starts a weft command.
+func (s *System) Begin(args ...string) *Process {
+	s.tb.Helper()
+	return Start(s.tb, s.Command(args...))
+}
+
+// Refused runs a weft command, which must exit with 1, and returns its output.
+func (s *System) Refused(args ...string) string {
+	s.tb.Helper()
+	return s.Begin(args...).Exits(1)
+}
+
+// List returns the rows of a weft command, to which it adds --json.
+func List[Row any](s *System, args ...string) (rows []Row) {
+	s.tb.Helper()
+	testenv.Check(s.tb, json.Unmarshal([]byte(s.Run(slices.Concat(args, []string{"--json"})...)), &rows))
+	return rows
+}
+
+// Pause returns once every thread of a process has stopped. It stays so until resume is called or the test ends.
+func Pause(tb testing.TB, pid int) (resume func()) {
+	tb.Helper()
+	if pid <= 0 {
+		tb.Fatal("no process to pause")
+	}
+	testenv.Check(tb, syscall.Kill(pid, syscall.SIGSTOP))
+	resume = sync.OnceFunc(func() { _ = syscall.Kill(pid, syscall.SIGCONT) }) // it may have been killed
+	tb.Cleanup(resume)
+	testenv.Eventually(tb, "the process to stop", func() bool { return EveryThread(pid, "T") })
+	return resume
+}
+
+// InBackground returns where the result of some work will be.
+func InBackground[T any](work func() T) <-chan T {
+	result := make(chan T, 1)
+	go func() { result <- work() }()
+	return result
 }

@@ -153,11 +153,7 @@ func (s *System) Command(args ...string) *exec.Cmd {
 // Run runs a weft command, which must succeed, and returns its output.
 func (s *System) Run(args ...string) string {
 	s.tb.Helper()
-	p := Start(s.tb, s.Command(args...))
-	if code := p.Wait(); code != 0 {
-		s.tb.Fatalf("weft %v exited with %d", args, code)
-	}
-	return p.Output()
+	return s.Begin(args...).Exits(0)
 }
 
 // Processes returns the rows of "weft ps", or none while the controller does not answer.

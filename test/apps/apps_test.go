@@ -55,7 +55,7 @@ func TestSecondApplicationFromDeployToUndeploy(t *testing.T) {
 	s.expect("/_weft/ready", "ready")
 	s.expect("/", shop)
 	s.Run("config", "set", "http.max_connections", "5000")
-	contains(t, s.fail("restart"), "restarted shop/1", "blog has no database")
+	contains(t, s.Refused("restart"), "restarted shop/1", "blog has no database")
 	must(t, os.Remove(s.file("broken")))
 
 	s.Run("stop", "blog")

@@ -2,13 +2,10 @@
 package apps_test
 
 import (
-	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -43,20 +40,8 @@ func launch(t *testing.T, options systemtest.Options) system {
 	return system{systemtest.Launch(t, options), t}
 }
 
-var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testenv.Patience}
-
-// fetch returns the body of a 200, or else the status and the body, or the error. It posts, so that the client never retries.
 func (s system) fetch(path string) string {
-	response, err := client.Post(s.URL+path, "", nil)
-	if err != nil {
-		return err.Error()
-	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK {
-		return strconv.Itoa(response.StatusCode) + " " + string(body)
-	}
-	return string(body)
+	return systemtest.Post(systemtest.Web, s.URL+path, nil).Text()
 }
 
 // shell runs a command as a child of the default application's worker.
@@ -86,13 +71,3 @@ func (s system) row(name, what string, condition func(server.ProcessStatus) bool
 
 func running(row server.ProcessStatus) bool { return row.State == "running" }
 func ended(row server.ProcessStatus) bool   { return row.LastExit != nil }
-
-// fail runs a weft command that must exit with 1, and returns its output.
-func (s system) fail(args ...string) string {
-	s.t.Helper()
-	p := systemtest.Start(s.t, s.Command(args...))
-	if code := p.Wait(); code != 1 {
-		s.t.Errorf("weft %v exited with %d", args, code)
-	}
-	return p.Output()
-}

@@ -64,7 +64,7 @@ func TestBrokenProgramsStopNothing(t *testing.T) {
 	s.expect("/", "subject ")
 	s.row("quitter", "be retried", func(row server.ProcessStatus) bool { return row.Restarts > 1 })
 	contains(t, s.Run("ps"), "correct programs.missing.command", "exit status 3\n  | no licence")
-	contains(t, s.fail("restart", "programs.missing"), "the new missing did not start")
+	contains(t, s.Refused("restart", "programs.missing"), "the new missing did not start")
 
 	s.AwaitOutput(`\[stubborn\] deaf`)
 	stubborn := s.row("stubborn", "run", running).PID

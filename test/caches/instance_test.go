@@ -24,9 +24,9 @@ func TestWorkersShareACache(t *testing.T) {
 		_ = os.Remove(gate)
 		loader = w[0].askLater("/plain/load/" + key + "?gate=" + gate)
 		s.AwaitOutput(w[0].id() + " loads " + key)
-		misses := listed(t, s)[1].Misses
+		misses := listed(s)[1].Misses
 		waiter = w[1].askLater("/plain/load/" + key)
-		testenv.Eventually(t, "the miss", func() bool { return listed(t, s)[1].Misses > misses })
+		testenv.Eventually(t, "the miss", func() bool { return listed(s)[1].Misses > misses })
 		return loader, waiter
 	}
 	expect := func(what string, answer <-chan string, from worker) {
@@ -49,7 +49,7 @@ func TestWorkersShareACache(t *testing.T) {
 	w[0].expect("/plain/get/invalidated", w[1].id())
 
 	loader, waiter = loading("paused")
-	resume := pause(t, w[0].pid)
+	resume := systemtest.Pause(t, w[0].pid)
 	expect("the waiter of a paused loader", waiter, w[1])
 	resume()
 	open()
@@ -67,11 +67,11 @@ func TestWorkersShareACache(t *testing.T) {
 	last := workers(t, s, "", "subject", 2)[0]
 	last.holds("v", "v")
 
-	if row := listed(t, s)[1]; row.App != "subject" || row.Name != "plain" || row.Size != 1<<20 || row.Memory == 0 || row.Workers != 2 || row.Hits != 5 || row.Loads != 7 {
+	if row := listed(s)[1]; row.App != "subject" || row.Name != "plain" || row.Size != 1<<20 || row.Memory == 0 || row.Workers != 2 || row.Hits != 5 || row.Loads != 7 {
 		t.Errorf("listed %+v", row)
 	}
 	systemtest.Contains(t, s.Run("caches"), "EVICTIONS", "1.0 MiB", "100.0%")
-	refused(t, s, []string{"caches", "clear", "subject", "plane"}, "subject/plain")
+	s.Begin("caches", "clear", "subject", "plane").Exits(1, "subject/plain")
 	systemtest.Contains(t, s.Run("caches", "clear", "subject", "plain"), "cleared subject/plain on ")
 	last.holds("", "v")
 	s.Run("caches", "clear", "subject")
@@ -98,16 +98,16 @@ func TestReleasesAndTheBudget(t *testing.T) {
 	stable := deploy("-size=2097152") // the whole budget, beside the old release
 	stable.holds("", "")
 	stable.fill("large")
-	if rows := listed(t, s); len(rows) != 2 || rows[0].Size != 2<<20 {
+	if rows := listed(s); len(rows) != 2 || rows[0].Size != 2<<20 {
 		t.Errorf("listed %+v", rows)
 	}
 
-	refused(t, s, []string{"deploy", binary, "--", "-size=3145728"}, "the cache kept", "4MiB", "cache.budget")
-	refused(t, s, []string{"deploy", "--create", "--name", "other", binary}, "the cache plain", "cache.budget")
+	s.Begin("deploy", binary, "--", "-size=3145728").Exits(1, "the cache kept", "4MiB", "cache.budget")
+	s.Begin("deploy", "--create", "--name", "other", binary).Exits(1, "the cache plain", "cache.budget")
 	stable.holds("large", "large")
 	s.Run("config", "set", "cache.budget", "5MiB")
 	// A release that has failed keeps no share.
-	refused(t, s, []string{"deploy", binary, "--", "-size=2097152", "-extra=3145728"}, "gives up with a third cache: <nil>")
+	s.Begin("deploy", binary, "--", "-size=2097152", "-extra=3145728").Exits(1, "gives up with a third cache: <nil>")
 	s.Run("deploy", "--create", "--name", "other", binary)
 	other := workers(t, s, "", "other", 1)[0]
 	other.holds("", "")

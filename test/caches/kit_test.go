@@ -2,14 +2,10 @@
 package caches
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strconv"
-	"syscall"
 	"testing"
 
 	"github.com/weft/weft/internal/systemtest"
@@ -52,21 +48,10 @@ func workers(t *testing.T, s *systemtest.System, instance, app string, n int) (f
 
 func (w worker) id() string { return strconv.Itoa(w.pid) }
 
-// ask returns the answer, or the error's text.
-func (w worker) ask(path string) string {
-	reply, err := (&http.Client{Timeout: testenv.Patience}).Get(w.url + path)
-	if err != nil {
-		return err.Error()
-	}
-	defer reply.Body.Close()
-	text, _ := io.ReadAll(reply.Body)
-	return string(text)
-}
+func (w worker) ask(path string) string { return systemtest.Get(w.url + path).Body }
 
 func (w worker) askLater(path string) <-chan string {
-	answer := make(chan string, 1)
-	go func() { answer <- w.ask(path) }()
-	return answer
+	return systemtest.InBackground(func() string { return w.ask(path) })
 }
 
 func (w worker) expect(path, want string) {
@@ -94,23 +79,6 @@ func (w worker) holds(plain, kept string) {
 	w.expect("/kept/get/k", kept)
 }
 
-func pause(t *testing.T, pid int) (resume func()) {
-	t.Helper()
-	testenv.Check(t, syscall.Kill(pid, syscall.SIGSTOP))
-	testenv.Eventually(t, "the pause", func() bool { return systemtest.EveryThread(pid, "T") })
-	return func() { testenv.Check(t, syscall.Kill(pid, syscall.SIGCONT)) }
-}
-
-func listed(t *testing.T, s *systemtest.System) (rows []server.CacheStatus) {
-	t.Helper()
-	testenv.Check(t, json.Unmarshal([]byte(s.Run("caches", "--json")), &rows))
-	return rows
-}
-
-func refused(t *testing.T, s *systemtest.System, args []string, parts ...string) {
-	t.Helper()
-	output, err := s.Command(args...).CombinedOutput()
-	if systemtest.Contains(t, string(output), parts...); err == nil {
-		t.Errorf("weft %v has succeeded", args)
-	}
+func listed(s *systemtest.System) []server.CacheStatus {
+	return systemtest.List[server.CacheStatus](s, "caches")
 }

@@ -39,12 +39,12 @@ func TestInvalidationReachesEveryInstance(t *testing.T) {
 	there.fill("there")
 	here.holds("here", "here")
 
-	resume := pause(t, there.pid) // the controller needs no worker
+	resume := systemtest.Pause(t, there.pid) // the controller needs no worker
 	here.expect("/plain/invalidate/k", "ok")
 	resume()
 	there.holds("", "there")
 
-	resume = pause(t, instances[1].PID())
+	resume = systemtest.Pause(t, instances[1].PID())
 	here.expect("/kept/invalidate/k", "ok")
 	resume()
 	there.awaitMiss("/kept/get/k")
@@ -53,7 +53,7 @@ func TestInvalidationReachesEveryInstance(t *testing.T) {
 	central.Run("deploy", "--create", "--name", "other", systemtest.BuildPlain(t, subject))
 	workers(t, instances[0], "a", "other", 1)[0].expect("/kept/clear/all", "ok")
 	there.holds("v", "v")
-	if rows := listed(t, central); len(rows) != 8 || rows[0].Instance != "a" || rows[7].Instance != "b" {
+	if rows := listed(central); len(rows) != 8 || rows[0].Instance != "a" || rows[7].Instance != "b" {
 		t.Errorf("listed %+v", rows)
 	}
 	systemtest.Contains(t, central.Run("caches", "clear", "subject", "kept"), "on a\n", "on b\n")
@@ -70,12 +70,12 @@ func TestAnInstanceOutOfTouch(t *testing.T) {
 	here, there := w[0], w[1]
 
 	there.fill("v")
-	resume := pause(t, instances[1].PID())
+	resume := systemtest.Pause(t, instances[1].PID())
 	here.expect("/plain/invalidate/k", "ok")
 	there.awaitMiss("/plain/get/k") // with no help from its controller
 	resume()
 
-	resume = pause(t, central.Running("central"))
+	resume = systemtest.Pause(t, central.Running("central"))
 	here.fill("v")
 	there.fill("v")
 	systemtest.Contains(t, here.ask("/plain/invalidate/k"), "other instances may not have the invalidation yet")
@@ -92,7 +92,7 @@ func TestAFailedInvalidationIsMadeUpFor(t *testing.T) {
 	central, w, _ := twoInstances(t, "-label=1")
 	here, there := w[0], w[1]
 	there.expect("/plain/set/other?value=v", "ok")
-	resume := pause(t, central.Running("central"))
+	resume := systemtest.Pause(t, central.Running("central"))
 	systemtest.Contains(t, here.ask("/plain/invalidate/k"), "other instances may not have the invalidation yet")
 	resume()
 	there.awaitMiss("/plain/get/other")

@@ -45,8 +45,8 @@ func TestWaitingIsBoundedAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	port := newFakePort(t, "a")
 	port.drain(true)
-	err := <-inBackground(t.Context(), poolOver(t, client.PoolOptions{MaxWait: time.Second}, port), "who", nil)
-	wantError(t, err, "within 1s: the instance a at "+port.address+" is drained", client.ErrCallUnavailable, client.ErrDidNotRun)
+	err := <-inBackground(t.Context(), poolOver(t, client.PoolOptions{MaxWait: 2 * time.Second}, port), "who", nil)
+	wantError(t, err, "within 2s: the instance a at "+port.address+" is drained", client.ErrCallUnavailable, client.ErrDidNotRun)
 
 	patient := poolOver(t, client.PoolOptions{MaxWait: time.Hour}, port)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -73,7 +73,7 @@ func TestDeadlineIdentityAndCancellationTravel(t *testing.T) {
 	wantError(t, <-result, "", context.Canceled, client.ErrMayHaveRun)
 
 	// This port ignores deadlines.
-	ctx, cancel = context.WithTimeout(t.Context(), 500*time.Millisecond)
+	ctx, cancel = context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	wantError(t, <-inBackground(ctx, pool, "keep", nil), "", context.DeadlineExceeded, client.ErrMayHaveRun)
 	<-(<-kept).cancelled

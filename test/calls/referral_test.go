@@ -55,7 +55,7 @@ func TestAPoolNeverLeavesAGroupOtherThanPublic(t *testing.T) {
 		return pool
 	}
 	for name, policy := range policies {
-		err := <-inBackground(t.Context(), open(client.PoolOptions{Policy: policy, MaxWait: 500 * time.Millisecond}), "keep", nil)
+		err := <-inBackground(t.Context(), open(client.PoolOptions{Policy: policy, MaxWait: 1500 * time.Millisecond}), "keep", nil)
 		wantError(t, err, "not here; the call may not leave the logon group BATCH", client.ErrCallUnavailable, client.ErrDidNotRun)
 		if len(outside) > 0 || s.ports[1].connections() > 0 {
 			t.Fatalf("%s: the pool went to an instance outside its group", name)

@@ -91,7 +91,7 @@ func TestAFunctionOfAnInstanceOutOfServiceIsWaitedFor(t *testing.T) {
 			return strings.Contains(failure.Message, `"only.b" runs only on b, which is `+state)
 		})
 		if state == "stopped" {
-			contains(t, exits(t, 1, c.remote(c.Token("admin"), "resume", "b")), "takes no calls, because it is stopped", "weft instance start b")
+			contains(t, c.remote(c.Token("admin"), "resume", "b").Exits(1), "takes no calls, because it is stopped", "weft instance start b")
 		}
 		c.order(strings.Fields(orders[1])...)
 		must(t, <-waited)
@@ -123,13 +123,13 @@ func TestCallInTheDirectoryOfAJoinedInstance(t *testing.T) {
 		return systemtest.Start(t, cmd)
 	}
 	token := c.Token("client")
-	contains(t, exits(t, 2, run("", "call", "who")), "has joined the system at "+c.Central, "set $WEFT_TOKEN")
-	equal(t, exits(t, 0, run(token, "call", "--group", "BATCH", "who")), "b")
+	contains(t, run("", "call", "who").Exits(2), "has joined the system at "+c.Central, "set $WEFT_TOKEN")
+	equal(t, run(token, "call", "--group", "BATCH", "who").Exits(0), "b")
 
 	const hint = "check the port: central services are at 32NN, and function ports at 33NN"
-	contains(t, exits(t, 2, run(token, "call", "--address", c.Central, "who")), hint)
-	contains(t, exits(t, 2, run(token, "call", "--central", a.Calls, "who")), hint)
-	contains(t, exits(t, 1, run(token, "instance", "status", "a")), `"status" is neither a binary nor a command`, "start, stop or restart")
+	contains(t, run(token, "call", "--address", c.Central, "who").Exits(2), hint)
+	contains(t, run(token, "call", "--central", a.Calls, "who").Exits(2), hint)
+	contains(t, run(token, "instance", "status", "a").Exits(1), `"status" is neither a binary nor a command`, "start, stop or restart")
 }
 
 func TestAnOrderToAnInstanceThatIsLostSaysSo(t *testing.T) {
@@ -140,7 +140,7 @@ func TestAnOrderToAnInstanceThatIsLostSaysSo(t *testing.T) {
 	drain := c.remote(c.Token("admin"), "drain", "a")
 	a.AwaitOutput("command=drain")
 	must(t, syscall.Kill(a.PID(), syscall.SIGKILL))
-	contains(t, exits(t, 1, drain), "a was lost before it answered, so it may or may not drain")
+	contains(t, drain.Exits(1), "a was lost before it answered, so it may or may not drain")
 }
 
 func TestAnInstanceWithoutAnApplication(t *testing.T) {
@@ -155,13 +155,13 @@ func TestAnInstanceWithoutAnApplication(t *testing.T) {
 	equal(t, len(row.Applications)+len(row.Workers), 0)
 	equal(t, c.offered(), "")
 	expectHTTP(t, "http://"+row.HTTPAddress+"/_weft/ready", http.StatusServiceUnavailable, "no worker")
-	contains(t, exits(t, 2, systemtest.Start(t, c.Command("call", "--timeout", "1s", "--address", row.FunctionAddress, "work"))), "has no running worker")
-	contains(t, exits(t, 1, c.remote(c.Token("admin"), "resume", "e")), "it has no application")
+	contains(t, systemtest.Start(t, c.Command("call", "--timeout", "3s", "--address", row.FunctionAddress, "work")).Exits(2), "has no running worker")
+	contains(t, c.remote(c.Token("admin"), "resume", "e").Exits(1), "it has no application")
 
 	for _, action := range []string{"restart", "stop", "start"} {
 		c.order("instance", action, "e")
 	}
 	equal(t, c.member("e").State, "empty")
 	empty.Run("stop")
-	exits(t, 0, empty.Process)
+	empty.Process.Exits(0)
 }

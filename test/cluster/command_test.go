@@ -20,7 +20,7 @@ func TestListingsCoverTheSystem(t *testing.T) {
 	a, b := c.add("a"), c.add("b")
 	const central, ofA, ofB = "/controller:running /central:running", "a/controller:running a/icm:running a/subject/1:running", "b/controller:running b/icm:running b/subject/1:running"
 	reader := c.newToken("viewer", "read")
-	equal(t, summary(t, exits(t, 0, c.remote(reader, "ps", "--json"))), central+" "+ofA+" "+ofB)
+	equal(t, summary(t, c.remote(reader, "ps", "--json").Exits(0)), central+" "+ofA+" "+ofB)
 	equal(t, summary(t, c.Run("ps", "--json")), central+" "+ofA+" "+ofB)
 	equal(t, summary(t, b.Run("ps", "--json")), ofB+" "+central+" "+ofA)
 	contains(t, a.Run("ps"), "INSTANCE", "\nb ")
@@ -29,11 +29,11 @@ func TestListingsCoverTheSystem(t *testing.T) {
 	equal(t, len(listed), 2)
 	equal(t, listed[1].Name+" "+listed[1].FunctionAddress, "b "+b.Calls)
 	equal(t, listed[1].Workers[0].PID, b.Running("worker"))
-	contains(t, exits(t, 0, c.remote(reader, "instances")), a.Calls, b.Addr, "subject")
+	contains(t, c.remote(reader, "instances").Exits(0), a.Calls, b.Addr, "subject")
 
-	contains(t, exits(t, 1, c.remote(reader, "drain", "a")), "needs the scope admin")
-	contains(t, exits(t, 1, systemtest.Start(t, a.Command("instance", "stop", "b"))), "needs the scope admin")
-	contains(t, exits(t, 1, c.remote(c.Token("admin"), "resume", "aa")), `there is no instance "aa" (did you mean a`)
+	contains(t, c.remote(reader, "drain", "a").Exits(1), "needs the scope admin")
+	contains(t, systemtest.Start(t, a.Command("instance", "stop", "b")).Exits(1), "needs the scope admin")
+	contains(t, c.remote(c.Token("admin"), "resume", "aa").Exits(1), `there is no instance "aa" (did you mean a`)
 
 	b.Signal(syscall.SIGSTOP)
 	defer b.Signal(syscall.SIGCONT)
@@ -53,11 +53,11 @@ func TestStoppedInstanceKeepsOnlyItsController(t *testing.T) {
 			t.Errorf("a connection to %s got %v", address, err)
 		}
 	}
-	contains(t, exits(t, 1, systemtest.Start(t, c.Command("restart", "icm"))), "weft instance start home")
+	contains(t, systemtest.Start(t, c.Command("restart", "icm")).Exits(1), "weft instance start home")
 
 	squatter, err := net.Listen("tcp", c.Calls)
 	must(t, err)
-	contains(t, exits(t, 1, c.remote(c.Token("admin"), "instance", "start", "home")), c.Calls+" is already in use")
+	contains(t, c.remote(c.Token("admin"), "instance", "start", "home").Exits(1), c.Calls+" is already in use")
 	squatter.Close()
 
 	for range 2 {
@@ -92,12 +92,12 @@ func TestDrainedInstanceStaysDrained(t *testing.T) {
 		}
 	}
 	hold(t, a, 1)
-	contains(t, exits(t, 1, c.remote(c.Token("admin"), "drain", "a", "--timeout", "100ms")), "a is drained, but not quiet after 100ms: 1 active")
+	contains(t, c.remote(c.Token("admin"), "drain", "a", "--timeout", "100ms").Exits(1), "a is drained, but not quiet after 100ms: 1 active")
 	patient := c.remote(c.Token("admin"), "drain", "a")
 	expectDrained()
 	equal(t, patient.Exited(), false)
 	expectHTTP(t, a.URL+"/release", http.StatusOK, "")
-	exits(t, 0, patient)
+	patient.Exits(0)
 
 	c.Run("restart", "central")
 	c.order("instance", "restart", "a")

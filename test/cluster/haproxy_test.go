@@ -101,7 +101,7 @@ func TestHAProxyFollowsTheAgent(t *testing.T) {
 	expectOnlyB()
 	c.order("instance", "start", "a")
 	testenv.Eventually(t, "a to get requests again", func() bool {
-		_, body := get("http://" + frontAddress)
+		body := systemtest.Get("http://" + frontAddress).Body
 		return body == "a"
 	})
 }

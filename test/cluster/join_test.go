@@ -74,7 +74,7 @@ func TestRefusedInstanceEndsWithOneLine(t *testing.T) {
 	} {
 		options := c.options("b")
 		refused.change(&options)
-		output := exits(t, 1, systemtest.Launch(t, options).Process)
+		output := systemtest.Launch(t, options).Process.Exits(1)
 		contains(t, output, refused.want)
 		equal(t, strings.Count(output, "\n"), 1)
 	}
@@ -90,7 +90,7 @@ func TestInstanceWaitsForCentralServicesAndGivesUp(t *testing.T) {
 	hasty := c.options("hasty")
 	hasty.Flags = append(hasty.Flags, "--join-timeout", "1500ms")
 	givingUp, waiting, stopped := systemtest.Launch(t, hasty), systemtest.Launch(t, c.options("a")), systemtest.Launch(t, c.options("b"))
-	contains(t, exits(t, 1, givingUp.Process), "gave up on "+c.Central+" after 1.5s")
+	contains(t, givingUp.Process.Exits(1), "gave up on "+c.Central+" after 1.5s")
 	waiting.AwaitOutput(`msg="waiting for central services" at=` + c.Central)
 	stopped.AwaitOutput("waiting for central services")
 	contains(t, summary(t, stopped.Run("ps", "--json")), "b/icm:starting", "/central:unreachable")
@@ -156,10 +156,11 @@ func TestWorkersOfAJoinedInstance(t *testing.T) {
 		t.Fatalf("the worker does not hold the lock: %v", err)
 	}
 	must(t, syscall.Kill(a.Running("worker"), syscall.SIGKILL))
-	beforeTheLeaseEnds, cancel := context.WithTimeout(t.Context(), protocol.DefaultTTL*8/10)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
-	_, err = c.admin.Lock(beforeTheLeaseEnds, client.Exclusive("orders", "42"))
+	_, err = c.admin.Lock(ctx, client.Exclusive("orders", "42"))
 	must(t, err)
+	equal(t, testenv.Must(c.admin.Stats(ctx)).ExpiredLeases, 0) // so the controller has freed it
 }
 
 func TestInstanceServesWhileCentralServicesAreAway(t *testing.T) {

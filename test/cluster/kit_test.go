@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
-	"io"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -118,15 +116,7 @@ func (c *cluster) remote(token string, args ...string) *systemtest.Process {
 // order runs a remote command that must succeed.
 func (c *cluster) order(args ...string) string {
 	c.t.Helper()
-	return exits(c.t, 0, c.remote(c.Token("admin"), args...))
-}
-
-func exits(t *testing.T, code int, p *systemtest.Process) string {
-	t.Helper()
-	if got := p.Wait(); got != code {
-		t.Fatalf("exit code %d, want %d, after:\n%s", got, code, p.Output())
-	}
-	return p.Output()
+	return c.remote(c.Token("admin"), args...).Exits(0)
 }
 
 // call calls one function port, on a connection of its own.
@@ -146,23 +136,10 @@ func (c *cluster) expectAnswer(address, function, want string) {
 	equal(c.t, got, want)
 }
 
-var oneShot = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testenv.Patience}
-
-// get returns the status and the body, or 0 and the error.
-func get(url string) (int, string) {
-	response, err := oneShot.Get(url)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body) // a short one fails the comparison
-	return response.StatusCode, string(body)
-}
-
 func expectHTTP(t *testing.T, url string, status int, part string) {
 	t.Helper()
-	if got, body := get(url); got != status || !strings.Contains(body, part) {
-		t.Errorf("%s gave %d %q, want %d and %q", url, got, body, status, part)
+	if got := systemtest.Get(url); got.Status != status || !strings.Contains(got.Body, part) {
+		t.Errorf("%s gave %q, want %d and %q", url, got, status, part)
 	}
 }
 
@@ -170,7 +147,7 @@ func expectHTTP(t *testing.T, url string, status int, part string) {
 func hold(t *testing.T, s *systemtest.System, requests int) {
 	t.Helper()
 	for range requests {
-		go get(s.URL + "/hold")
+		go systemtest.Get(s.URL + "/hold")
 	}
 	s.Await("icm", "to hold the requests", func(row server.ProcessStatus) bool { return row.Counters["active"] >= int64(requests) })
 }

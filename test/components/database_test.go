@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,7 +54,7 @@ func dialAdmin(t *testing.T, s *systemtest.System) *client.Client {
 func rebuilt(t *testing.T, label string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "subject")
-	must(t, os.WriteFile(path, append(testenv.Must(os.ReadFile(systemtest.Build(t, subject))), label...), 0o700))
+	testenv.WriteProgram(t, path, append(testenv.Must(os.ReadFile(systemtest.BuildPlain(t, subject))), label...))
 	return path
 }
 
@@ -64,19 +63,19 @@ func TestStepRunsOnceForEachBinary(t *testing.T) {
 	home, d := t.TempDir(), databaseAt(t, pgtest.URL(t))
 	plant(t, home, "dsn", d.dsn+"\n")
 	args := []string{withHandler, "-database", "-grpc=127.0.0.1:0"}
-	s := systemtest.Up(t, systemtest.Options{App: subject, Home: home, Args: append(args, "-label=1"),
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Home: home, Args: append(args, "-label=1"),
 		Config: quickDeploys + "[app]\nworkers = 2\n[app.data_sources.main]\ndriver = \"pgx\"\ndsn_file = \"dsn\"\n"})
 	deploy := func(label string) []string {
 		return slices.Concat([]string{"deploy", rebuilt(t, label), "-label=" + label}, args)
 	}
 	s.Run(deploy("2")...)
-	expect(t, "a transaction", fetch(http.MethodPost, s.URL+"/entries/order", nil), "ok2")
+	expect(t, "a transaction", post(s.URL+"/entries/order", nil), "ok2")
 
 	remove := plant(t, home, "step.fails", "no such column")
-	contains(t, refused(t, s, deploy("3")...), "the one-time step 1 of 1 failed: no such column")
+	contains(t, s.Refused(deploy("3")...), "the one-time step 1 of 1 failed: no such column")
 	remove()
 	plant(t, home, "dsn", "postgres://shop:"+pgtest.Password+"@127.0.0.1:port/shop")
-	output := refused(t, s, slices.Concat([]string{"deploy", "--timeout=3s", systemtest.Build(t, subject), "-label=4"}, args)...)
+	output := s.Refused(slices.Concat([]string{"deploy", "--timeout=3s", systemtest.BuildPlain(t, subject), "-label=4"}, args)...)
 	contains(t, output, "did not get its data sources", "the data source main", "withheld")
 	if strings.Contains(output+s.Output(), pgtest.Password) {
 		t.Error("the password is in the output")
@@ -90,36 +89,36 @@ func TestMissingDataSourceIsNamed(t *testing.T) {
 	p := alone(t, t.TempDir(), nil, "-database")
 	expect(t, "exit status", p.Wait(), 1)
 	contains(t, p.Output(), "the data source main: it is not configured; set $WEFT_DRIVER_MAIN and $WEFT_DSN_MAIN")
-	s := systemtest.Up(t, systemtest.Options{App: subject})
-	contains(t, refused(t, s, "deploy", systemtest.Build(t, subject), "-database"), "[app.data_sources.main]")
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true})
+	contains(t, s.Refused("deploy", systemtest.BuildPlain(t, subject), "-database"), "[app.data_sources.main]")
 }
 
 func TestDataSourceIsGivenToARunningSystem(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: quickDeploys})
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Args: []string{withHandler}, Config: quickDeploys})
 	binary, d := rebuilt(t, "2"), databaseAt(t, "")
 	plant(t, s.Home, "dsn", d.dsn)
 	set := func(key, value string) { s.Run("config", "set", "--app=subject", "data_sources.main."+key, value) }
 	set("driver", d.driver)
-	contains(t, refused(t, s, "deploy", binary, withHandler, "-database"), "set driver, and dsn or dsn_file")
+	contains(t, s.Refused("deploy", binary, withHandler, "-database"), "set driver, and dsn or dsn_file")
 	set("dsn", d.dsn)
 	s.Run("deploy", binary, withHandler, "-database")
 	set("dsn_file", filepath.Join(s.Home, "dsn"))
-	expect(t, "a transaction", fetch(http.MethodPost, s.URL+"/entries/order", nil), "ok")
+	expect(t, "a transaction", post(s.URL+"/entries/order", nil), "ok")
 
 	s.Run("deploy", "--create", "--name=second", "--set=data_sources.main.driver="+d.driver, "--set=data_sources.main.dsn="+d.dsn, binary, "-database")
 	if listed := s.Run("config", "list"); strings.Count(listed, "(hidden)") != 1 || strings.Contains(listed, d.dsn) {
 		t.Errorf("want only the dsn of second, hidden:\n%s", listed)
 	}
-	contains(t, refused(t, s, "deploy", "--set=secrets.KEY=/nonexistent", binary), "cannot read /nonexistent")
+	contains(t, s.Refused("deploy", "--set=secrets.KEY=/nonexistent", binary), "cannot read /nonexistent")
 	expect(t, "stored by a failed deploy", strings.Contains(s.Run("config", "list"), "secrets"), false)
-	contains(t, refused(t, s, "deploy", "--set=workers", binary), "KEY=VALUE")
-	contains(t, refused(t, s, "deploy", "--set=http.idle_timeout=1s", binary), "not one application's")
+	contains(t, s.Refused("deploy", "--set=workers", binary), "KEY=VALUE")
+	contains(t, s.Refused("deploy", "--set=http.idle_timeout=1s", binary), "not one application's")
 }
 
 func TestStepsDoNotOverlap(t *testing.T) {
 	t.Parallel()
-	s, d := systemtest.Up(t, systemtest.Options{}), databaseAt(t, "")
+	s, d := systemtest.Up(t, systemtest.Options{Plain: true}), databaseAt(t, "")
 	admin := dialAdmin(t, s)
 	plant(t, s.Home, "step.waits", "")
 	first := alone(t, s.Home, d.env(s), "-database", "-label=1")
@@ -174,9 +173,9 @@ func TestCommitOfAPausedHolderIsRefused(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, url string) {
 		t.Parallel()
-		s, d := systemtest.Up(t, systemtest.Options{}), databaseAt(t, url)
+		s, d := systemtest.Up(t, systemtest.Options{Plain: true}), databaseAt(t, url)
 		start := func(label string, env ...string) (*systemtest.Process, string) {
-			address := freeAddress(t)
+			address := systemtest.FreeAddress(t)
 			p := alone(t, s.Home, append(d.env(s), env...), "-database", "-addr", address, "-label", label)
 			testenv.Eventually(t, "the port", func() bool { return accepts(address) })
 			return p, fmt.Sprintf("http://%s/entries/%s", address, label)
@@ -186,14 +185,14 @@ func TestCommitOfAPausedHolderIsRefused(t *testing.T) {
 		holder, holderURL := start("holder", "WEFT_CENTRAL="+line.address)
 
 		body, sending := io.Pipe()
-		outcome := inBackground(func() string { return fetch(http.MethodPost, holderURL, body) })
+		outcome := systemtest.InBackground(func() string { return post(holderURL, body) })
 		testenv.Must(sending.Write([]byte("x")))
 		holder.AwaitOutput("writing holder")
 		holder.Signal(syscall.SIGSTOP)
 		line.deaf.Store(true)
 		removed := testenv.Must(dialAdmin(t, s).Remove(t.Context(), client.Filter{Key: client.Exclusive("entries", "all").Key}))
 		expect(t, "locks removed", len(removed), 1)
-		expect(t, "the successor", fetch(http.MethodPost, successorURL, nil), "oksuccessor")
+		expect(t, "the successor", post(successorURL, nil), "oksuccessor")
 
 		holder.Signal(syscall.SIGCONT)
 		sending.Close()

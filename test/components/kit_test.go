@@ -4,7 +4,6 @@ package components
 import (
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 )
 
 const (
+	// subject is large, and with the race detector its upload takes seconds. Tests of mere settings and refusals do without.
 	subject = "test/components/subject"
 	// withHandler gives the subject a handler; under Weft the address is unused.
 	withHandler = "-addr=127.0.0.1:0"
@@ -41,23 +41,10 @@ func plant(t *testing.T, dir, name, text string) (remove func()) {
 	return func() { must(t, os.Remove(path)) }
 }
 
-// fetch returns a reply's body, or the error's text.
-func fetch(method, url string, body io.Reader) string {
-	reply, err := (&http.Client{Timeout: testenv.Patience}).Do(testenv.Must(http.NewRequest(method, url, body)))
-	if err != nil {
-		return err.Error()
-	}
-	defer reply.Body.Close()
-	text, _ := io.ReadAll(reply.Body)
-	return strings.TrimSpace(string(text))
-}
+func get(url string) string { return strings.TrimSpace(systemtest.Get(url).Body) }
 
-func get(url string) string { return fetch(http.MethodGet, url, nil) }
-
-func inBackground(do func() string) <-chan string {
-	result := make(chan string, 1)
-	go func() { result <- do() }()
-	return result
+func post(url string, body io.Reader) string {
+	return strings.TrimSpace(systemtest.Post(systemtest.Web, url, body).Body)
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
@@ -65,24 +52,6 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
-}
-
-// refused runs a weft command, which must fail, and returns its output.
-func refused(t *testing.T, s *systemtest.System, args ...string) string {
-	t.Helper()
-	p := systemtest.Start(t, s.Command(args...))
-	if p.Wait() == 0 {
-		t.Errorf("weft %v succeeded: %s", args, p.Output())
-	}
-	return p.Output()
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer l.Close()
-	return l.Addr().String()
 }
 
 func accepts(address string) bool {

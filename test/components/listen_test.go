@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -57,7 +58,8 @@ func TestGRPCThroughDeploys(t *testing.T) {
 	defer stopLoad()
 	for i := range 8 {
 		calling.Go(func() {
-			for ; load.Err() == nil; calls.Add(1) {
+			for pace := time.Tick(10 * time.Millisecond); load.Err() == nil; calls.Add(1) {
+				<-pace
 				var label string
 				if i < 6 {
 					label = call(lasting)
@@ -85,7 +87,7 @@ func TestGRPCThroughDeploys(t *testing.T) {
 	s.Run("restart", "subject")
 
 	remove := plant(t, s.Home, "unready", "never")
-	contains(t, refused(t, s, "deploy", "--timeout=2s", binary, anywhere, "-label=unready"), "not ready")
+	contains(t, s.Refused("deploy", "--timeout=2s", binary, anywhere, "-label=unready"), "not ready")
 	remove()
 	stopLoad()
 	calling.Wait()
@@ -98,7 +100,7 @@ func TestGRPCThroughDeploys(t *testing.T) {
 
 func TestListenerOutlastsItsWorkerButNotItsApplication(t *testing.T) {
 	t.Parallel()
-	address := freeAddress(t)
+	address := systemtest.FreeAddress(t)
 	s := systemtest.Up(t, systemtest.Options{
 		App: subject, Args: []string{"-grpc=127.0.0.1:0", "-label=1"}, Config: quickDeploys + "[[http.listeners]]\naddress = \"127.0.0.1:0\"\n[app.listeners]\ngrpc = \"" + address + "\"\n",
 	})
@@ -125,20 +127,20 @@ func TestListenerOutlastsItsWorkerButNotItsApplication(t *testing.T) {
 
 func TestListenerThatCannotOpenFailsTheDeploy(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}, Config: quickDeploys})
-	binary := systemtest.Build(t, subject)
-	contains(t, refused(t, s, "deploy", binary, "-grpc="+s.Addr), "the listener grpc: "+s.Addr+" is already in use", "app.listeners.grpc")
-	contains(t, refused(t, s, "deploy", binary, "-grpc=9000"), `"9000" is not an address`)
-	address := freeAddress(t)
+	s := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Args: []string{withHandler}, Config: quickDeploys})
+	binary := systemtest.BuildPlain(t, subject)
+	contains(t, s.Refused("deploy", binary, "-grpc="+s.Addr), "the listener grpc: "+s.Addr+" is already in use", "app.listeners.grpc")
+	contains(t, s.Refused("deploy", binary, "-grpc=9000"), `"9000" is not an address`)
+	address := systemtest.FreeAddress(t)
 	s.Run("deploy", binary, withHandler, "-grpc="+address)
-	contains(t, refused(t, s, "deploy", "--create", "--name=second", binary, "-grpc="+address), "in use by the application subject")
-	contains(t, refused(t, s, "deploy", binary, "-grpc="+strings.Replace(address, "127.0.0.1", "localhost", 1)), "run weft stop subject first")
+	contains(t, s.Refused("deploy", "--create", "--name=second", binary, "-grpc="+address), "in use by the application subject")
+	contains(t, s.Refused("deploy", binary, "-grpc="+strings.Replace(address, "127.0.0.1", "localhost", 1)), "run weft stop subject first")
 	expect(t, "the old release", get(s.URL), "ok")
 }
 
 func TestGRPCAlone(t *testing.T) {
 	t.Parallel()
-	address := freeAddress(t)
+	address := systemtest.FreeAddress(t)
 	p := alone(t, t.TempDir(), nil, "-grpc", address, "-label=alone")
 	testenv.Eventually(t, "the port", func() bool { return accepts(address) })
 	expect(t, "a call", callOnce(address), "alone")

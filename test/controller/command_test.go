@@ -18,8 +18,8 @@ import (
 
 func copyProgram(t *testing.T, from, to string) {
 	t.Helper()
-	// Written by this process, the file could be open in a forked child and fail with ETXTBSY.
-	must(t, exec.Command("cp", "--remove-destination", from, to).Run())
+	os.Remove(to) // it may be running
+	testenv.WriteProgram(t, to, testenv.Must(os.ReadFile(from)))
 }
 
 func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
@@ -60,7 +60,7 @@ func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
 		"stop --dir nowhere":                     {"no instance is running in nowhere", "weft up"},
 		"icm":                                    {"only a controller runs this command", "weft up"},
 	} {
-		output := s.fail(strings.Fields(strings.NewReplacer("APP", app, "WEFT", weft).Replace(command))...)
+		output := s.Refused(strings.Fields(strings.NewReplacer("APP", app, "WEFT", weft).Replace(command))...)
 		if contains(t, output, want...); strings.Count(output, "\n") != 1 || !strings.HasPrefix(output, "weft: ") {
 			t.Errorf("weft %s said %q", command, output)
 		}
@@ -100,13 +100,13 @@ func TestFileHoldsEverythingAndFlagsOverrideIt(t *testing.T) {
 	}
 
 	filed := systemtest.Start(t, weft("up"))
-	contains(t, fetch(&client, filed.AwaitOutput(serving)[1]+"/given"), `["a b","$HOME","café"]`)
+	contains(t, fetch(systemtest.Web, filed.AwaitOutput(serving)[1]+"/given"), `["a b","$HOME","café"]`)
 	contains(t, run(weft("ps")), "filed/1")
 
 	// A socket's address could not hold this path.
 	deep := filepath.Join(dir, strings.Repeat("d", 120))
 	flagged := systemtest.Start(t, weft("up", "--dir", deep, "--name", "flagged", "--workers", "2", "--number", "09", "./myapp", "--workers", "x"))
-	contains(t, fetch(&client, flagged.AwaitOutput(serving)[1]+"/given"), `["--workers","x","café"]`)
+	contains(t, fetch(systemtest.Web, flagged.AwaitOutput(serving)[1]+"/given"), `["--workers","x","café"]`)
 	contains(t, run(weft("ps", "--json", "--dir", deep)), `"flagged/2"`, `_09"`)
 
 	must(t, os.WriteFile(filepath.Join(dir, "weft.toml"), []byte("broken"), 0o600))
@@ -126,11 +126,11 @@ func TestRestartChecksAReplacedBinary(t *testing.T) {
 	copyProgram(t, systemtest.Build(t, "cmd/weft"), filepath.Join(dir, "myapp"))
 	output, _ := weft("restart").CombinedOutput()
 	contains(t, string(output), "myapp does not import")
-	contains(t, fetch(&client, url+"/pid"), "200 ")
+	contains(t, fetch(systemtest.Web, url+"/pid"), "200 ")
 
 	copyProgram(t, systemtest.Build(t, "examples/hello"), filepath.Join(dir, "myapp"))
 	must(t, weft("restart", "myapp").Run())
-	testenv.Eventually(t, "the new program to answer", func() bool { return fetch(&client, url) == "200 Hello, world\n" })
+	testenv.Eventually(t, "the new program to answer", func() bool { return fetch(systemtest.Web, url) == "200 Hello, world\n" })
 }
 
 func TestUnixSocketIsReplacedAndRemoved(t *testing.T) {
@@ -188,11 +188,11 @@ func TestClosedOutputStopsNothing(t *testing.T) {
 	pipe, err := os.Open(filepath.Join(dir, "pipe"))
 	must(t, err)
 	url := p.AwaitOutput(serving)[1]
-	fetch(&client, url+"/say?out=read%0A")
+	fetch(systemtest.Web, url+"/say?out=read%0A")
 	line, _ := bufio.NewReader(pipe).ReadString('\n')
 	contains(t, line, "[myapp/1] read")
 	pipe.Close()
-	contains(t, fetch(&client, url+"/say?out=unread%0A"), "200 ")
+	contains(t, fetch(systemtest.Web, url+"/say?out=unread%0A"), "200 ")
 	must(t, weft("stop").Run())
 	if code := p.Wait(); code != 0 {
 		t.Errorf("weft up exited with %d", code)

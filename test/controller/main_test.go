@@ -2,8 +2,8 @@
 package controller_test
 
 import (
+	"flag"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -23,6 +23,7 @@ import (
 const subject = "test/controller/subject"
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // several tests mostly wait; the command line overrides it
 	systemtest.Main(m)
 }
 
@@ -60,23 +61,10 @@ func (s instance) create(file string) {
 }
 func (s instance) remove(file string) { must(s.t, os.Remove(filepath.Join(s.Home, file))) }
 
-var client = http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testenv.Patience}
+// fetch posts, so that the client never retries.
+func fetch(client *http.Client, url string) string { return systemtest.Post(client, url, nil).String() }
 
-// fetch returns "STATUS BODY", or the error. It posts, so that the client never retries.
-func fetch(client *http.Client, url string) string {
-	response, err := client.Post(url, "", nil)
-	if err != nil {
-		return err.Error()
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		return err.Error()
-	}
-	return fmt.Sprintf("%d %s", response.StatusCode, body)
-}
-
-func (s instance) fetch(path string) string { return fetch(&client, s.URL+path) }
+func (s instance) fetch(path string) string { return fetch(systemtest.Web, s.URL+path) }
 
 func (s instance) expect(path, prefix string) {
 	s.t.Helper()
@@ -93,9 +81,7 @@ func (s instance) number(path string) int {
 }
 
 func (s instance) begin(path string) <-chan string {
-	reply := make(chan string, 1)
-	go func() { reply <- s.fetch(path) }()
-	return reply
+	return systemtest.InBackground(func() string { return s.fetch(path) })
 }
 
 // hold begins a request that stays in its handler until release.
@@ -189,37 +175,12 @@ func (s instance) expectCleanExit() {
 	}
 }
 
-// fail runs a weft command that must exit with 1, and returns its output.
-func (s instance) fail(args ...string) string {
-	s.t.Helper()
-	p := systemtest.Start(s.t, s.Command(args...))
-	if code := p.Wait(); code != 1 {
-		s.t.Errorf("weft %v exited with %d", args, code)
-	}
-	return p.Output()
-}
-
 func signal(t *testing.T, pid int, signal syscall.Signal) {
 	t.Helper()
 	if pid == 0 {
 		t.Fatal("no process to signal")
 	}
 	must(t, syscall.Kill(pid, signal))
-}
-
-// pause returns once every thread of a process has stopped.
-func pause(t *testing.T, pid int) {
-	t.Helper()
-	signal(t, pid, syscall.SIGSTOP)
-	testenv.Eventually(t, "the process to stop", func() bool {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-		for _, thread := range threads {
-			if status, _ := os.ReadFile(thread); !strings.Contains(string(status), "T (stopped)") {
-				return false
-			}
-		}
-		return true
-	})
 }
 
 func awaitGone(t *testing.T, pids ...int) {

@@ -101,7 +101,7 @@ func TestWeftStopReturnsWhenAllIsDown(t *testing.T) {
 	}
 	s.expectNothingLeft(pids)
 	s.expectCleanExit()
-	contains(t, s.fail("stop"), "no instance is running in .weft")
+	contains(t, s.Refused("stop"), "no instance is running in .weft")
 }
 
 func TestReadinessFailsWhileRequestsAreStillServed(t *testing.T) {
@@ -112,7 +112,7 @@ func TestReadinessFailsWhileRequestsAreStillServed(t *testing.T) {
 	testenv.Eventually(t, "readiness to fail", func() bool { return strings.HasPrefix(s.fetch("/_weft/ready"), "503") })
 	s.expect("/_weft/live", "200")
 	s.expect("/pid", "200")
-	contains(t, s.fail("restart"), "the instance is stopping")
+	contains(t, s.Refused("restart"), "the instance is stopping")
 }
 
 func TestQueuedRequestsAreServedBeforeAStop(t *testing.T) {
@@ -130,13 +130,13 @@ func TestQueuedRequestsAreServedBeforeAStop(t *testing.T) {
 
 func TestWhatOutlastsTheShutdownTimeoutIsKilled(t *testing.T) {
 	t.Parallel()
-	s := up(t, `app.shutdown_timeout = "300ms"`)
+	s := up(t, `app.shutdown_timeout = "1s"`)
 	pids, reply := append(s.pids(), s.number("/child")), s.hold()
 	s.Run("stop")
 	s.expectNothingLeft(pids)
 	s.expectCleanExit()
 	contains(t, <-reply, "502 ")
-	contains(t, s.Output(), "did not exit within 300ms (app.shutdown_timeout)")
+	contains(t, s.Output(), "did not exit within 1s (app.shutdown_timeout)")
 	stacks, _ := filepath.Glob(filepath.Join(s.Dir, "stacks", "*-subject-1.txt"))
 	if len(stacks) != 1 {
 		t.Fatalf("stacks: %v", stacks)
@@ -172,15 +172,15 @@ func TestChildrenDieWithTheController(t *testing.T) {
 	t.Parallel()
 	s := up(t, "app.workers = 2")
 	pids := append(s.pids(), s.number("/child"))
-	finish := s.load(&client)
-	pause(t, s.Running("worker")) // it needs to do nothing itself
+	finish := s.load(systemtest.Web)
+	systemtest.Pause(t, s.Running("worker")) // it needs to do nothing itself
 	s.Signal(syscall.SIGKILL)
 	awaitGone(t, pids...)
 	s.Wait()
 	finish()
 	s.expectNothingLeft(pids)
 
-	contains(t, s.fail("ps"), "no instance is running")
+	contains(t, s.Refused("ps"), "no instance is running")
 	again := systemtest.Start(t, s.Command("up", systemtest.Build(t, subject)))
 	again.AwaitOutput("msg=serving")
 }

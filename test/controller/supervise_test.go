@@ -67,7 +67,7 @@ func TestOnlyBegunRequestsFailWithTheirWorker(t *testing.T) {
 	t.Parallel()
 	s := up(t, "")
 	worker, begun := s.Running("worker"), s.hold()
-	pause(t, worker)
+	systemtest.Pause(t, worker)
 	untaken := s.begin("/pid")
 	s.awaitCounter("icm", "active", 2)
 	signal(t, worker, syscall.SIGKILL)
@@ -88,7 +88,7 @@ func TestDeadICMRefusesNoConnection(t *testing.T) {
 	worker, icm := s.Running("worker"), 0
 	for range 3 {
 		icm = s.Running("icm", icm)
-		pause(t, s.PID()) // so that there is no ICM at all for a while
+		systemtest.Pause(t, s.PID()) // so that there is no ICM at all for a while
 		signal(t, icm, syscall.SIGKILL)
 		awaitGone(t, icm)
 		reply := s.begin("/pid")
@@ -104,12 +104,12 @@ func TestHungProcessIsReplacedAndItsStacksAreKept(t *testing.T) {
 	for role, frame := range map[string]string{"worker": "main.main", "icm": "icm.Run"} {
 		t.Run(role, func(t *testing.T) {
 			t.Parallel()
-			s := up(t, `app.hang_timeout = "2s"`)
+			s := up(t, `app.hang_timeout = "4s"`)
 			hung := s.Running(role)
-			pause(t, hung)
+			systemtest.Pause(t, hung)
 			exit := s.awaitEnd(role).LastExit
 			s.Running(role, hung)
-			contains(t, exit.Reason, "hung for 2s (app.hang_timeout)")
+			contains(t, exit.Reason, "hung for 4s (app.hang_timeout)")
 			contains(t, readFile(t, exit.Stacks), "goroutine ", frame)
 			contains(t, s.Run("ps"), "stacks: "+exit.Stacks)
 			if s.expect("/pid", "200"); systemtest.Alive(hung) {
@@ -121,20 +121,20 @@ func TestHungProcessIsReplacedAndItsStacksAreKept(t *testing.T) {
 
 func TestWorkerWithAStuckHandlerIsReplaced(t *testing.T) {
 	t.Parallel()
-	s := up(t, "app.shutdown_timeout = '300ms'\nhttp.reply_timeout = '250ms'")
+	s := up(t, "app.shutdown_timeout = '1s'\nhttp.reply_timeout = '1s'")
 	stuck := s.Running("worker")
 	contains(t, <-s.hold(), "504 ")
 	s.Running("worker", stuck)
 	exit := s.awaitEnd("worker").LastExit
-	contains(t, exit.Reason, "a handler still ran 250ms after its client had gone")
+	contains(t, exit.Reason, "a handler still ran 1s after its client had gone")
 	contains(t, readFile(t, exit.Stacks), "main.waitWhile")
 }
 
 func TestWorkerThatNeverServesIsKilled(t *testing.T) {
 	t.Parallel()
-	s := launch(t, `app.start_timeout = "1500ms"`, "hold-start")
+	s := launch(t, `app.start_timeout = "3s"`, "hold-start")
 	exit := s.awaitEnd("worker").LastExit
-	contains(t, exit.Reason, "did not call app.ListenAndServe or app.Serve within 1.5s (app.start_timeout)")
+	contains(t, exit.Reason, "did not call app.ListenAndServe or app.Serve within 3s (app.start_timeout)")
 	contains(t, readFile(t, exit.Stacks), "main.waitWhile")
 }
 
@@ -175,8 +175,8 @@ func TestRestartReplacesWhatIsNamed(t *testing.T) {
 		}
 	}
 	testenv.Eventually(t, "the controller to close what it opened", func() bool { return systemtest.Descriptors(s.PID()) <= descriptors })
-	contains(t, s.fail("restart", "imc"), `no process is named "imc"; did you mean icm?`)
-	contains(t, s.fail("restart", "controller"), "use weft stop and weft up")
+	contains(t, s.Refused("restart", "imc"), `no process is named "imc"; did you mean icm?`)
+	contains(t, s.Refused("restart", "controller"), "use weft stop and weft up")
 }
 
 func TestRestartDropsNoRequest(t *testing.T) {
@@ -185,7 +185,7 @@ func TestRestartDropsNoRequest(t *testing.T) {
 	reply := s.hold()
 	pooling := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}, Timeout: testenv.Patience}
 	defer pooling.CloseIdleConnections()
-	finishFresh, finishPooled := s.load(&client), s.load(pooling)
+	finishFresh, finishPooled := s.load(systemtest.Web), s.load(pooling)
 	for range 4 {
 		s.Run("restart")
 	}
@@ -200,7 +200,7 @@ func TestFailedRestartLeavesTheOldWorker(t *testing.T) {
 	s := up(t, "")
 	old := s.Running("worker")
 	s.create("fail-start")
-	contains(t, s.fail("restart", "subject"), "the old one serves on: exit status 1 before it served", "first line")
+	contains(t, s.Refused("restart", "subject"), "the old one serves on: exit status 1 before it served", "first line")
 	if s.number("/pid") != old {
 		t.Error("another worker serves")
 	}

@@ -84,7 +84,7 @@ func TestHTTPAPI(t *testing.T) {
 	r.api("POST "+one+"/stop", `{"wait": true}`)(200)
 	r.api("GET "+one, "")(404, "unknown")
 
-	r.api("POST /echo%2Ftwo/ask", `{"fields": {"block": "yes"}, "timeout": "500ms"}`)(504, `"may_have_run":true`)
+	r.api("POST /echo%2Ftwo/ask", `{"fields": {"block": "yes"}, "timeout": "2s"}`)(504, `"may_have_run":true`)
 	r.api("POST /echo%2Ftwo/stop", ``)(200)
 	r.api("POST /echo%2Ftwo/send", ``)(409, "stopping")
 	r.api("POST /echo%2Ftwo/stop", `{"force": true}`)(200)

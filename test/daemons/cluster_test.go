@@ -44,16 +44,6 @@ func signal(t *testing.T, pid int, signal syscall.Signal) {
 	must(t, syscall.Kill(pid, signal))
 }
 
-// pause stops a process until resume is called or the test ends.
-func pause(t *testing.T, pid int) (resume func()) {
-	t.Helper()
-	signal(t, pid, syscall.SIGSTOP)
-	resume = sync.OnceFunc(func() { _ = syscall.Kill(pid, syscall.SIGCONT) }) // it may have been killed
-	t.Cleanup(resume)
-	testenv.Eventually(t, "the process to stop", func() bool { return systemtest.EveryThread(pid, "T") })
-	return resume
-}
-
 func TestCountersThroughFaults(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, database string) {
@@ -67,7 +57,7 @@ func TestCountersThroughFaults(t *testing.T) {
 			s.Running(role, old)
 		}
 		briefly := func(pid int) {
-			defer pause(t, pid)()
+			defer systemtest.Pause(t, pid)()
 			time.Sleep(300 * time.Millisecond) // the fault is the time that passes
 		}
 		var resume func()
@@ -80,7 +70,7 @@ func TestCountersThroughFaults(t *testing.T) {
 			func() { c.Run("instance", "restart", "c") },
 			func() { c.deploy("3") },
 			func() { replace(c.instances["b"], "worker"); replace(c.System, "central") },
-			func() { resume = pause(t, worker("b")) }, // past its lease
+			func() { resume = systemtest.Pause(t, worker("b")) }, // past its lease
 			func() { c.instances["a"].Signal(syscall.SIGKILL) },
 		}
 		for _, fault := range faults {
@@ -203,7 +193,7 @@ func TestAPausedCopyCommitsNothing(t *testing.T) {
 	before := d.awaitState("processing")
 	old := c.instances[before.Instance]
 	old.AwaitOutput(`probe \S+ once\n`)
-	resume := pause(t, before.PID)
+	resume := systemtest.Pause(t, before.PID)
 	open()
 	after := d.awaitLog("accept start error:102 once")
 	equal(t, "the token has risen", after.Token > before.Token, true)

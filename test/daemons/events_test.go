@@ -150,14 +150,13 @@ func testFailedErrorEvent(t *testing.T, r *rig) {
 
 func testEventLimit(t *testing.T, r *rig) {
 	d := r.start("hasty")
-	path, mend := gate(t)
-	d.send("unless="+path, "do=block")
+	path, _ := gate(t)
+	d.send("unless="+path, "create="+path, "do=block")
 	failure := d.await("to fail", func(details client.DaemonDetails) bool {
 		return details.Errors > 0 && details.LastError.Event == "message"
 	}).LastError
-	mend()
 	equal(t, "the code", failure.Code, protocol.DaemonFailureCancelled)
-	contains(t, failure.Reason, "did not return within 300ms")
+	contains(t, failure.Reason, "did not return within 1s")
 	contains(t, failure.Stack, "main.misbehave")
 	d.ask()
 }

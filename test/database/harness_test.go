@@ -82,10 +82,8 @@ func dial(t *testing.T, address, token string) *client.Client {
 
 func expectReply(t *testing.T, url string) {
 	t.Helper()
-	reply, err := http.Get(url)
-	check(t, err)
-	if reply.Body.Close(); reply.StatusCode >= http.StatusInternalServerError {
-		t.Error(reply.Status)
+	if reply := systemtest.Get(url); reply.Status == 0 || reply.Status >= http.StatusInternalServerError {
+		t.Error(reply)
 	}
 }
 

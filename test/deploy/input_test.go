@@ -42,11 +42,11 @@ func TestBadInputGetsAClearErrorAndTheOldReleaseServesOn(t *testing.T) {
 		"built with an older Weft":    {s.patched("sdk", "SpeaksVersion1", "SpeaksVersion0")},
 		"has a scheme":                {"--route", "https://example.com", v2},
 	} {
-		s.expect(s.background(append([]string{"deploy"}, args...)...), 1, want)
+		s.Begin(append([]string{"deploy"}, args...)...).Exits(1, want)
 	}
-	s.expect(s.background("rollback", "shop"), 1, "no release before 1")
-	s.expect(s.background("promote", "shop"), 1, "has no canary")
-	s.expect(s.background("stop", "shpo"), 1, "did you mean shop?")
+	s.Begin("rollback", "shop").Exits(1, "no release before 1")
+	s.Begin("promote", "shop").Exits(1, "has no canary")
+	s.Begin("stop", "shpo").Exits(1, "did you mean shop?")
 	equal(t, finish(), "v1")
 }
 
@@ -83,7 +83,7 @@ func TestAFullDiskFailsTheDeployAndNothingElse(t *testing.T) {
 	finish := s.load(s.urls()...)
 	for _, home := range []string{s.Home, cramped.Home} {
 		free := fill(t, home)
-		s.expect(s.background("deploy", s.binary("v2")), 1, "the disk of", "is full")
+		s.Begin("deploy", s.binary("v2")).Exits(1, "the disk of", "is full")
 		s.expectServing("v1")
 		free()
 	}
@@ -101,18 +101,18 @@ func TestCommandsWorkFromAnotherHostWithADeployToken(t *testing.T) {
 		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "WEFT_TOKEN="+secret, "MARK=-hush")
 		return systemtest.Start(t, cmd)
 	}
-	s.expect(remote("deploy", "--env", "MARK", s.binary("v2")), 0, "uploading", "shop serves release 2 on 1 instance")
+	remote("deploy", "--env", "MARK", s.binary("v2")).Exits(0, "uploading", "shop serves release 2 on 1 instance")
 	s.expectServing("v2-hush")
 	again, listing := remote("deploy", s.binary("v1")), remote("releases", "--json")
-	s.expect(again, 0, "shop serves release 3")
+	again.Exits(0, "shop serves release 3")
 	s.expectServing("v1-hush")
-	s.expect(listing, 0, `"by": "ci"`, `"MARK"`)
+	listing.Exits(0, `"by": "ci"`, `"MARK"`)
 	if output := again.Output() + listing.Output() + s.Run("audit"); strings.Contains(output, "uploading") || strings.Contains(output, "hush") {
 		t.Errorf("a known binary was uploaded, or a variable's value is shown:\n%s", output)
 	}
-	s.expect(remote("rollback", "shop", "--to", "1"), 0, "shop serves release 1")
-	s.expect(remote("stop", "shop"), 1, "needs the scope admin")
-	s.expect(remote("deploy", "--name", "blog", "--create", s.binary("v2")), 1, "needs the scope deploy:blog")
+	remote("rollback", "shop", "--to", "1").Exits(0, "shop serves release 1")
+	remote("stop", "shop").Exits(1, "needs the scope admin")
+	remote("deploy", "--name", "blog", "--create", s.binary("v2")).Exits(1, "needs the scope deploy:blog")
 	s.expectServing("v1")
 }
 
@@ -122,11 +122,11 @@ func TestApplicationsAreAddedStoppedAndRemoved(t *testing.T) {
 	web := s.instances[0]
 	systemtest.Contains(t, s.Run("deploy", "--name", "blog", "--create", "--route", "/blog", "--env", "MARK=-blog", "--env", "NOTES="+s.notes, s.binary("v1")), "blog serves release 1")
 	equal(t, []string{web.get("/"), web.get("/blog/1")}, "v1", "v1-blog")
-	s.expect(s.background("deploy", "--route", "/blog", s.binary("v1")), 1, "blog has the route /blog already")
+	s.Begin("deploy", "--route", "/blog", s.binary("v1")).Exits(1, "blog has the route /blog already")
 
 	s.Run("stop", "blog")
 	systemtest.Contains(t, web.get("/blog/1"), "503")
-	apps := list[server.AppStatus](s, "apps")
+	apps := systemtest.List[server.AppStatus](s.System, "apps")
 	equal(t, []string{apps[0].State, apps[0].Routes[0], apps[1].State, apps[1].Routes[0], apps[1].Instances[0].Instance}, "stopped", "/blog", "running", "/", "web1")
 	systemtest.Contains(t, s.Run("deploy", "--name", "blog", "--env", "MARK=-new", s.binary("v1")), "stays stopped until weft start blog")
 	s.Run("start", "blog")
@@ -134,6 +134,6 @@ func TestApplicationsAreAddedStoppedAndRemoved(t *testing.T) {
 
 	s.Run("undeploy", "blog")
 	equal(t, []string{web.get("/blog/1")}, "v1")
-	s.expect(s.background("releases", "blog"), 1, `there is no application "blog"`)
+	s.Begin("releases", "blog").Exits(1, `there is no application "blog"`)
 	systemtest.Contains(t, s.Run("audit"), "undeploy", "start", "stop", "app.routes")
 }

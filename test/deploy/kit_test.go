@@ -2,7 +2,6 @@
 package deploy_test
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -92,7 +91,11 @@ func (i *instance) awaitPort() {
 // binary returns the path of a subject that answers with a version.
 func (s *system) binary(version string) string {
 	s.t.Helper()
-	return s.file(version, append(s.subject(), "\n"+version...))
+	path := filepath.Join(s.notes, version, "shop")
+	if _, err := os.Stat(path); err != nil {
+		s.file(version, append(s.subject(), "\n"+version...))
+	}
+	return path
 }
 
 func (s *system) subject() []byte {
@@ -102,24 +105,9 @@ func (s *system) subject() []byte {
 func (s *system) file(folder string, content []byte) string {
 	s.t.Helper()
 	path := filepath.Join(s.notes, folder, "shop")
-	if _, err := os.Stat(path); err != nil {
-		testenv.Check(s.t, os.Mkdir(filepath.Dir(path), 0o700))
-		testenv.Check(s.t, os.WriteFile(path, content, 0o700))
-	}
+	testenv.Check(s.t, os.Mkdir(filepath.Dir(path), 0o700))
+	testenv.WriteProgram(s.t, path, content)
 	return path
-}
-
-func (s *system) background(args ...string) *systemtest.Process {
-	return systemtest.Start(s.t, s.Command(args...))
-}
-
-// expect waits for a command, and checks its exit code and output.
-func (s *system) expect(p *systemtest.Process, code int, parts ...string) {
-	s.t.Helper()
-	if got := p.Wait(); got != code {
-		s.t.Fatalf("exit code %d, not %d:\n%s", got, code, p.Output())
-	}
-	systemtest.Contains(s.t, p.Output(), parts...)
 }
 
 func (s *system) noted(name string) []string {
@@ -139,30 +127,12 @@ func (s *system) closeGate() {
 	os.Remove(filepath.Join(s.notes, "waiting"))
 }
 
-func list[Row any](s *system, args ...string) (rows []Row) {
-	s.t.Helper()
-	testenv.Check(s.t, json.Unmarshal([]byte(s.Run(append(args, "--json")...)), &rows))
-	return rows
-}
-
 func (s *system) awaitRolloutEnd() {
 	s.t.Helper()
-	testenv.Eventually(s.t, "the rollout to end", func() bool { return list[server.AppStatus](s, "apps")[0].Rollout == "" })
+	testenv.Eventually(s.t, "the rollout to end", func() bool { return systemtest.List[server.AppStatus](s.System, "apps")[0].Rollout == "" })
 }
 
-func answer(response *http.Response, err error) string {
-	if err != nil {
-		return err.Error()
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return fmt.Sprintf("%s %s %v", response.Status, body, err)
-	}
-	return string(body)
-}
-
-func (i *instance) get(path string) string { return answer(http.Get(i.URL + path)) }
+func (i *instance) get(path string) string { return systemtest.Get(i.URL + path).Text() }
 
 // expectServing checks, without waiting, what instances answer; by default all.
 func (s *system) expectServing(want string, instances ...*instance) {
@@ -191,13 +161,15 @@ func (s *system) load(urls ...string) (finish func() []string) {
 	var sent atomic.Int64
 	var answers sync.Map
 	var clients sync.WaitGroup
-	for _, url := range slices.Repeat(urls, 2) {
+	for i, url := range slices.Repeat(urls, 2) {
 		clients.Go(func() {
+			time.Sleep(time.Duration(i) * 7 * time.Millisecond) // out of step with the others
 			c := &http.Client{Transport: &http.Transport{}, Timeout: testenv.Patience}
 			defer c.CloseIdleConnections()
-			for pace := time.Tick(4 * time.Millisecond); !stopped.Load(); <-pace {
+			// The subject takes most of this time over each, so one is nearly always under way.
+			for pace := time.Tick(40 * time.Millisecond); !stopped.Load(); <-pace {
 				order := io.MultiReader(strings.NewReader(fmt.Sprint(sent.Add(1))))
-				answers.Store(answer(c.Post(url, "text/plain", order)), nil)
+				answers.Store(systemtest.Post(c, url, order).Text(), nil)
 			}
 		})
 	}

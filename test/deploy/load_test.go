@@ -38,7 +38,7 @@ func TestFiftyDeploysAndRollbacksLoseAndRepeatNoRequest(t *testing.T) {
 		}
 		equal(t, finish(), "v1", "v2", "v3", "v4", "v5")
 		equal(t, s.noted("steps"), "v1", "v2", "v3", "v5", "v4")
-		if kept := len(list[server.ReleaseStatus](s, "releases", "shop")); kept != 10 {
+		if kept := len(systemtest.List[server.ReleaseStatus](s.System, "releases", "shop")); kept != 10 {
 			t.Errorf("%d releases are kept", kept)
 		}
 	})

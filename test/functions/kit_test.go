@@ -4,7 +4,6 @@ package functions_test
 
 import (
 	"net"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -34,11 +33,7 @@ func (s system) awaitCounter(name string, want int64) {
 }
 
 // release lets every call of the function "hold" return.
-func (s system) release() {
-	response, err := http.Get(s.URL + "/open")
-	check(s.t, err)
-	response.Body.Close()
-}
+func (s system) release() { systemtest.Contains(s.t, systemtest.Get(s.URL+"/open").String(), "200 ") }
 
 var check = testenv.Check
 

@@ -50,7 +50,7 @@ func TestIdentityAndDeadlineTravel(t *testing.T) {
 	p := up(t, "").connect()
 	p.write(callFrame(1, head{Function: "context", Timeout: time.Hour, Tenant: "acme", User: "ada"}, "")).answer().is("{client acme ada} true")
 	p.call("context", "").is("{client  } false")
-	p.write(callFrame(1, head{Function: "hold", Timeout: 100 * time.Millisecond}, "")).answer().fails(protocol.CallTimedOut, mayHaveRun, "deadline")
+	p.write(callFrame(1, head{Function: "hold", Timeout: 2 * time.Second}, "")).answer().fails(protocol.CallTimedOut, mayHaveRun, "deadline")
 	if p.server.System != "WFT" || p.server.Instance == "" {
 		t.Errorf("the server is %+v", p.server)
 	}
@@ -177,7 +177,7 @@ func (p *port) expectGoodbye() {
 }
 
 func TestSilentClientGetsAGoodbye(t *testing.T) {
-	up(t, `http.idle_timeout = "200ms"`).connect().expectGoodbye()
+	up(t, `http.idle_timeout = "2s"`).connect().expectGoodbye()
 }
 
 func TestReplacedICMFinishesItsCalls(t *testing.T) {

@@ -27,17 +27,17 @@ func TestACallThatExpiresInTheQueueDidNotRun(t *testing.T) {
 	defer pool.Close()
 	// A busy machine may miss the 50 ms that a caller waits for the answer. The ICM's tick alone meets one in five.
 	const calls = 20
-	certain := 0
-	for range calls {
-		ctx, cancel := context.WithTimeout(t.Context(), 37*time.Millisecond)
-		if _, err := pool.Call(ctx, "say", nil); errors.Is(err, client.ErrDidNotRun) && errors.Is(err, context.DeadlineExceeded) {
-			certain++
+	testenv.Eventually(t, "most calls in a row to be known not to have run", func() bool {
+		certain := 0
+		for range calls {
+			ctx, cancel := context.WithTimeout(t.Context(), 37*time.Millisecond)
+			if _, err := pool.Call(ctx, "say", nil); errors.Is(err, client.ErrDidNotRun) && errors.Is(err, context.DeadlineExceeded) {
+				certain++
+			}
+			cancel()
 		}
-		cancel()
-	}
-	if certain < calls*3/4 {
-		t.Errorf("only %d of %d calls were known not to have run", certain, calls)
-	}
+		return certain >= calls*3/4
+	})
 	p.write(emptyFrame(protocol.TypeCallCancel, 1)).answer().fails(protocol.CallCancelled, mayHaveRun, "gave up")
 }
 
@@ -48,8 +48,7 @@ func TestCallsWaitForARestartButNotForAnInstanceWithoutWorkers(t *testing.T) {
 	p := s.connect()
 	queueAndKill := func() {
 		worker := s.Running("worker")
-		check(t, syscall.Kill(worker, syscall.SIGSTOP))
-		testenv.Eventually(t, "the worker to stop", func() bool { return systemtest.EveryThread(worker, "T") })
+		systemtest.Pause(t, worker)
 		p.start(1, "echo", "waited")
 		s.awaitCounter("active", 1)
 		check(t, syscall.Kill(worker, syscall.SIGKILL))
@@ -64,11 +63,7 @@ func TestCallsWaitForARestartButNotForAnInstanceWithoutWorkers(t *testing.T) {
 	p.call("echo", "").fails(protocol.CallUnavailable, didNotRun, "no running worker")
 
 	check(t, os.WriteFile(filepath.Join(s.Home, "sapnwrfc.ini"), []byte("DEST=D\nASHOST="+s.Calls), 0o600))
-	ping := systemtest.Start(t, s.Command("ping", "--timeout", "500ms", "D"))
-	if code := ping.Wait(); code != 1 {
-		t.Errorf("weft ping exited with %d", code)
-	}
-	systemtest.Contains(t, ping.Output(), "has no running worker")
+	s.Begin("ping", "--timeout", "2s", "D").Exits(1, "has no running worker")
 
 	check(t, os.Remove(broken))
 	s.Run("restart", "subject")

@@ -14,12 +14,6 @@ import (
 	"github.com/weft/weft/test/http/pattern"
 )
 
-func pause(t *testing.T, pid int) {
-	t.Helper()
-	equal(t, syscall.Kill(pid, syscall.SIGSTOP), nil)
-	testenv.Eventually(t, "the process to stop", func() bool { return systemtest.EveryThread(pid, "T") })
-}
-
 func TestDeadWorkersRequestsAreResentOnlyIfNotBegun(t *testing.T) {
 	t.Parallel()
 	s := up(t, "")
@@ -27,7 +21,7 @@ func TestDeadWorkersRequestsAreResentOnlyIfNotBegun(t *testing.T) {
 	streaming := s.send(get(doing("text part", "flush", "gate never"))).head()
 	s.AwaitOutput("begun")
 	worker := s.Running("worker")
-	pause(t, worker)
+	systemtest.Pause(t, worker)
 	body := pattern.String(100_000)
 	small, large := s.send(post("/once?small", 2)+"hi"), s.send(post("/once?large", len(body))+body)
 	s.awaitCounter("icm", "active", 4)
@@ -49,7 +43,7 @@ func TestPausedWorkerIsReplacedAndItsRequestRunsOnce(t *testing.T) {
 	t.Parallel()
 	s := up(t, `app.hang_timeout = "3s"`)
 	worker := s.Running("worker")
-	pause(t, worker)
+	systemtest.Pause(t, worker)
 	// The controller resumes the worker to get its stacks, so it may yet take the request.
 	r, err := s.send(post("/once?1", 2) + "hi").tryReply(http.MethodPost)
 	equal(t, err, nil)
@@ -126,7 +120,7 @@ func TestKilledICMRefusesNoConnection(t *testing.T) {
 	for range 5 {
 		killed = append(killed, s.Running("icm", killed...))
 		icm := killed[len(killed)-1]
-		pause(t, icm)
+		systemtest.Pause(t, icm)
 		early := s.send(get("/pid"))
 		equal(t, syscall.Kill(icm, syscall.SIGKILL), nil)
 		equal(t, s.fetch("/pid"), worker)

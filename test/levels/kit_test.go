@@ -3,10 +3,10 @@ package levels
 
 import (
 	"flag"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,7 +74,7 @@ func (h *host) put(name string, content []byte) string {
 	h.t.Helper()
 	path := h.path(name)
 	must(h.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(h.t, os.WriteFile(path+".new", content, 0o700))
+	testenv.WriteProgram(h.t, path+".new", content)
 	must(h.t, os.Rename(path+".new", path))
 	return path
 }
@@ -141,27 +141,15 @@ func (h *host) deploy(app, version string, flags ...string) {
 }
 
 // pauseCentral makes central services slow to no end.
-func (h *host) pauseCentral() (resume func()) {
-	h.t.Helper()
-	pid := h.Running("central")
-	must(h.t, syscall.Kill(pid, syscall.SIGSTOP))
-	return func() { must(h.t, syscall.Kill(pid, syscall.SIGCONT)) }
-}
-
-var oneShot = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testenv.Patience}
+func (h *host) pauseCentral() (resume func()) { return systemtest.Pause(h.t, h.Running("central")) }
 
 // get returns the body, or the status if that is not 200.
 func (h *host) get(path string) string {
-	response, err := oneShot.Get(h.URL + path)
-	if err != nil {
-		return err.Error()
+	reply := systemtest.Get(h.URL + path)
+	if reply.Status > http.StatusOK {
+		return strconv.Itoa(reply.Status)
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return response.Status[:3]
-	}
-	body, _ := io.ReadAll(response.Body) // a short one fails the comparison
-	return string(body)
+	return reply.Body
 }
 
 func (h *host) awaitAnswer(path, want string) {

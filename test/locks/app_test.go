@@ -45,7 +45,7 @@ func checkRequests(t *testing.T, s system) {
 	// A client that leaves ends the request's context, but not the handler's lock.
 	s.write("hold", "")
 	ctx, leave := context.WithCancel(t.Context())
-	go send(ctx, web, http.MethodPost, s.URL+"/hold?2", nil)
+	go send(ctx, systemtest.Web, http.MethodPost, s.URL+"/hold?2", nil)
 	s.AwaitOutput("holding 2")
 	leave()
 	s.AwaitOutput("context ended 2")
@@ -80,10 +80,10 @@ func TestLocksWorkBeforeAndAfterServing(t *testing.T) {
 	s.expectHeld(`E "setup" "before"`)
 	s.c.Close()
 	s.Run("stop")
-	expectExit(t, s.Process, 0, "locked before serving: <nil>", "locked after serving: <nil>")
+	s.Process.Exits(0, "locked before serving: <nil>", "locked after serving: <nil>")
 
 	// The stop has freed them, so they do not outlast it in the journal.
-	s.begin("central").AwaitOutput("central services are up")
+	s.Begin("central").AwaitOutput("central services are up")
 	contains(t, s.Run("locks", "--json"), "[]")
 }
 
@@ -95,7 +95,7 @@ func TestDeadWorkersLocksAreFreedAfterItsChildren(t *testing.T) {
 	}
 	holder := s.rows()[0]
 	contains(t, holder.Label, "locker/")
-	granted := inBackground(func() string {
+	granted := systemtest.InBackground(func() string {
 		if _, err := s.c.Lock(t.Context(), client.Exclusive("orders", "1")); err != nil {
 			return err.Error()
 		}
@@ -117,7 +117,7 @@ func TestWorkerThatDiesDuringAnOutageLosesItsLocks(t *testing.T) {
 	s.signal(worker, syscall.SIGKILL)
 	s.Running("worker", worker)
 	contains(t, s.post("/plain"), "200 plain")
-	waiting := inBackground(func() string { return s.post("/hold?1") })
+	waiting := systemtest.InBackground(func() string { return s.post("/hold?1") })
 	end()
 	contains(t, <-waiting, "200 held")
 	s.expectNoExpiry()
@@ -126,7 +126,7 @@ func TestWorkerThatDiesDuringAnOutageLosesItsLocks(t *testing.T) {
 func TestRequestKeepsItsLockWhileCentralServicesRestart(t *testing.T) {
 	s := start(t, systemtest.Options{App: locker})
 	s.write("hold", "")
-	holding := inBackground(func() string { return s.post("/hold?1") })
+	holding := systemtest.InBackground(func() string { return s.post("/hold?1") })
 	s.AwaitOutput("holding 1")
 	s.crashCentral()
 	contains(t, s.post("/try?1"), "409 ")
@@ -155,7 +155,7 @@ func TestShopsWorkersLoseNoChangeOfStock(t *testing.T) {
 	clerks.Wait()
 	contains(t, s.post("/stock/reed?change=-201"), "409 ")
 	var counts map[string]int
-	listed := send(t.Context(), web, http.MethodGet, s.URL+"/stock", nil)
+	listed := send(t.Context(), systemtest.Web, http.MethodGet, s.URL+"/stock", nil)
 	if must(t, json.Unmarshal([]byte(strings.TrimPrefix(listed, "200 ")), &counts)); counts["reed"] != 200 {
 		t.Errorf("the stock is %v", counts)
 	}

@@ -38,14 +38,14 @@ func TestCentralServicesRunAlone(t *testing.T) {
 	}
 	shown := s.Run("ps", "--json") + s.Run("stop")
 	expectGone(t, rows[0].PID, rows[1].PID)
-	expectExit(t, s.Process, 0)
+	s.Process.Exits(0)
 	if strings.Contains(shown+s.Output(), "weft1.") {
 		t.Error("a token is shown")
 	}
 }
 
 func TestPausedCentralServicesAreReplaced(t *testing.T) {
-	s := start(t, systemtest.Options{Config: "app.hang_timeout = '2s'"})
+	s := start(t, systemtest.Options{Config: "app.hang_timeout = '4s'"})
 	s.lock(client.Exclusive("orders"))
 	paused := s.Running("central")
 	s.signal(paused, syscall.SIGSTOP)
@@ -70,15 +70,15 @@ func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
 		{"edited", free + freeAdmin, "does not hold the admin token", "remove it"},
 	} {
 		s.write("mistake.toml", "[central]\n"+mistake[1])
-		expectOneLine(t, s.begin("central", "--config", "mistake.toml", "--dir", mistake[0]), mistake[2:]...)
+		expectOneLine(t, s.Begin("central", "--config", "mistake.toml", "--dir", mistake[0]), mistake[2:]...)
 	}
 }
 
 func TestConfiguredLimitsApply(t *testing.T) {
 	s := start(t, systemtest.Options{Config: "[central]\nmax_locks = 1\nmax_ttl = '1m'"})
 	s.lock(client.Exclusive("a"))
-	expectOneLine(t, s.begin("lock", "b", "--", "true"), "the limit is locks", `"the test"`)
-	expectOneLine(t, s.begin("lock", "--ttl", "2m", "b", "--", "true"), "to 1m0s")
+	expectOneLine(t, s.Begin("lock", "b", "--", "true"), "the limit is locks", `"the test"`)
+	expectOneLine(t, s.Begin("lock", "--ttl", "2m", "b", "--", "true"), "to 1m0s")
 }
 
 func TestRemovedTokenIsReplacedAtARestart(t *testing.T) {
@@ -86,8 +86,8 @@ func TestRemovedTokenIsReplacedAtARestart(t *testing.T) {
 	old := s.Token("admin")
 	s.remove(".weft/admin.token")
 	s.Run("restart")
-	contains(t, send(t.Context(), web, http.MethodGet, s.AdminURL+"/v1/locks", bearer(old)), "401 ")
-	contains(t, send(t.Context(), web, http.MethodGet, s.AdminURL+"/v1/locks", bearer(s.Token("admin"))), "200 ")
+	contains(t, send(t.Context(), systemtest.Web, http.MethodGet, s.AdminURL+"/v1/locks", bearer(old)), "401 ")
+	contains(t, send(t.Context(), systemtest.Web, http.MethodGet, s.AdminURL+"/v1/locks", bearer(s.Token("admin"))), "200 ")
 	s.AwaitRunning()
 	contains(t, s.post("/try?1"), "200 locked")
 }
@@ -105,10 +105,10 @@ func TestTLSOnBothPorts(t *testing.T) {
 	made := filepath.Join(s.Dir, "central.pem")
 	contains(t, send(t.Context(), trusting(made), http.MethodGet, s.AdminURL+"/v1/locks", bearer(s.Token("client"))), "200 ")
 	plain := strings.Replace(s.AdminURL, "https:", "http:", 1)
-	if answer := send(t.Context(), web, http.MethodGet, plain+"/v1/locks", bearer(s.Token("client"))); strings.HasPrefix(answer, "200 ") {
+	if answer := send(t.Context(), systemtest.Web, http.MethodGet, plain+"/v1/locks", bearer(s.Token("client"))); strings.HasPrefix(answer, "200 ") {
 		t.Error("plain HTTP is served")
 	}
-	expectExit(t, s.remote("tls://"+s.Central, s.Token("client"), "lock", "a", "--", "true"), 0)
+	s.remote("tls://"+s.Central, s.Token("client"), "lock", "a", "--", "true").Exits(0)
 
 	// The first system's certificate stands in for an operator's own.
 	own := systemtest.Up(t, systemtest.Options{App: locker, Config: fmt.Sprintf("[central]\nalways_tls = true\ncertificate = %q\nkey = %[1]q", made)})
@@ -137,7 +137,7 @@ func TestPythonExampleLosesNothingAcrossRestarts(t *testing.T) {
 
 	fences := make([]uint64, programs*times)
 	for _, p := range running {
-		expectExit(t, p, 0)
+		p.Exits(0)
 		for line := range strings.Lines(p.Output()) {
 			value, fence, _ := strings.Cut(line, " ")
 			fences[number(t, value)-1] = uint64(number(t, fence))
@@ -173,5 +173,5 @@ with weft_lock.Owner(sys.argv[1], os.environ["WEFT_TOKEN"], "py", ttl=3) as owne
 	p := systemtest.Start(t, cmd)
 	p.AwaitOutput("held")
 	s.Run("locks", "--remove", "--all", "py")
-	expectExit(t, p, 0, "is lost", "held again")
+	p.Exits(0, "is lost", "held again")
 }

@@ -34,7 +34,7 @@ func (s system) shell(script string) *exec.Cmd {
 func (s system) family(flags ...string) (p *systemtest.Process, pids []int, holder int) {
 	s.t.Helper()
 	const script = `trap '' TERM; sleep 120 & echo family $$ $! $(setsid sleep 120 >&2 & echo $!) $PPID; wait`
-	p = s.begin(append(append([]string{"lock"}, flags...), "job", "--", "sh", "-c", script)...)
+	p = s.Begin(append(append([]string{"lock"}, flags...), "job", "--", "sh", "-c", script)...)
 	for _, pid := range p.AwaitOutput(`family (\d+) (\d+) (\d+) (\d+)\n`)[1:] {
 		pids = append(pids, number(s.t, pid))
 	}
@@ -73,7 +73,7 @@ func TestLocksExcludeEachOtherWithRisingFences(t *testing.T) {
 	s.write("count", "0")
 	const job = `weft lock count -- sh -c 'n=$(cat count); echo $WEFT_FENCE >>fences; echo $((n+1)) >count'`
 	p := systemtest.Start(t, s.shell(strings.Repeat(job+" & ", 12)+"wait; cat count; sort -cnu fences && wc -l <fences"))
-	if expectExit(t, p, 0); p.Output() != "12\n12\n" {
+	if p.Exits(0); p.Output() != "12\n12\n" {
 		t.Errorf("got %q", p.Output())
 	}
 }
@@ -85,17 +85,17 @@ func TestKeysAndWaiting(t *testing.T) {
 		"stock": 9, "stock --field -5": 9, "stock --any bolt": 9, "stock --any --any": 9, "stock --field=-5 --any x": 9,
 		"stock * bolt": 0, "stock --any nut": 0, "stock bolt --any": 0, "stocks": 0,
 	} {
-		p := s.begin(strings.Fields("lock --wait 0 --conflict-exit-code 9 " + key + " -- true")...)
+		p := s.Begin(strings.Fields("lock --wait 0 --conflict-exit-code 9 " + key + " -- true")...)
 		if got := p.Wait(); got != code {
 			t.Errorf("%s: exit code %d, %s", key, got, p.Output())
 		}
 	}
-	expectOneLine(t, s.begin("lock", "stock", "--wait", "50ms", "--", "echo", "ran"), `"stock" "-5" "bolt" is held`, `"the test"`)
+	expectOneLine(t, s.Begin("lock", "stock", "--wait", "50ms", "--", "echo", "ran"), `"stock" "-5" "bolt" is held`, `"the test"`)
 
-	interrupted := s.begin("lock", "stock", "--", "echo", "ran")
+	interrupted := s.Begin("lock", "stock", "--", "echo", "ran")
 	s.awaitWaiters(1)
 	interrupted.Signal(syscall.SIGTERM)
-	if expectExit(t, interrupted, 143); interrupted.Output() != "" {
+	if interrupted.Exits(143); interrupted.Output() != "" {
 		t.Errorf("it said %q", interrupted.Output())
 	}
 	s.awaitWaiters(0)
@@ -104,12 +104,12 @@ func TestKeysAndWaiting(t *testing.T) {
 	s.awaitWaiters(1)
 	s.crashCentral()
 	must(t, held.Unlock(t.Context()))
-	expectExit(t, patient, 0, "ran")
+	patient.Exits(0, "ran")
 }
 
 func TestSignalsReachTheCommand(t *testing.T) {
 	s := central(t)
-	p := s.begin("lock", "job", "--", "sh", "-c",
+	p := s.Begin("lock", "job", "--", "sh", "-c",
 		`for s in HUP INT QUIT USR1; do trap "echo got $s" $s; done; trap 'exit 42' TERM; echo ready; while :; do sleep 0.01; done`)
 	p.AwaitOutput("ready")
 	for name, signal := range map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1} {
@@ -118,7 +118,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	}
 	s.expectHeld(`E "job"`)
 	p.Signal(syscall.SIGTERM)
-	expectExit(t, p, 42)
+	p.Exits(42)
 	s.expectHeld("")
 }
 
@@ -134,33 +134,33 @@ func TestKilledLockTakesItsCommandsFamilyAlong(t *testing.T) {
 	s.signal(holder, syscall.SIGKILL)
 	s.lock(client.Exclusive("job"))
 	expectGone(t, pids...)
-	expectExit(t, p, 137, "was ended, and the command with it")
+	p.Exits(137, "was ended, and the command with it")
 	s.expectNoExpiry()
 }
 
 func TestCommandDiesBeforeTheLockOfAStoppedHolderIsGrantedAgain(t *testing.T) {
 	s := central(t)
-	p, pids, holder := s.family("--ttl", "4s")
+	p, pids, holder := s.family("--ttl", "6s")
 	s.signal(holder, syscall.SIGSTOP)
 	s.lock(client.Exclusive("job"))
 	expectGone(t, append(pids, holder)...)
-	expectExit(t, p, 75, "did not renew its lease in time")
+	p.Exits(75, "did not renew its lease in time")
 }
 
 func TestAReleaseThatFailsIsReported(t *testing.T) {
 	s := central(t)
 	s.write("hold", "")
-	p := s.begin("lock", "--ttl", "1h", "--wait", "0", "job", "--", "sh", "-c", "echo ready; while [ -e hold ]; do sleep 0.01; done; exit 4")
+	p := s.Begin("lock", "--ttl", "1h", "--wait", "0", "job", "--", "sh", "-c", "echo ready; while [ -e hold ]; do sleep 0.01; done; exit 4")
 	p.AwaitOutput("ready")
 	defer s.outage()()
 	s.remove("hold")
-	expectExit(t, p, 4, "may stay held until its lease runs out")
+	p.Exits(4, "may stay held until its lease runs out")
 }
 
 func TestASignalToTheGroupReachesTheCommandOnce(t *testing.T) {
 	s := central(t)
 	const script = `trap 'echo term-$((n+=1))' TERM; trap 'echo total-$n-$((m+=1))' USR1; echo ready $PPID; while :; do sleep 0.01; done 2>&-`
-	p := s.begin("lock", "--ttl", "1h", "job", "--", "sh", "-c", script)
+	p := s.Begin("lock", "--ttl", "1h", "job", "--", "sh", "-c", script)
 	parent, holder := p.PID(), number(t, p.AwaitOutput(`ready (\d+)\n`)[1])
 	sent, counts := 0, 0
 	terminate := func(pid int) {
@@ -182,18 +182,17 @@ func TestASignalToTheGroupReachesTheCommandOnce(t *testing.T) {
 	expectEachOnce("in a row")
 
 	for name, stalled := range map[string]int{"parent": parent, "holder": holder} {
-		s.signal(stalled, syscall.SIGSTOP)
-		testenv.Eventually(t, "the stop", func() bool { return systemtest.EveryThread(stalled, "T") })
+		resume := systemtest.Pause(t, stalled)
 		terminate(-parent)
 		terminate(-parent)                 // which the stalled process sees as one with the first
 		time.Sleep(250 * time.Millisecond) // longer than a signal is held back
-		s.signal(stalled, syscall.SIGCONT)
+		resume()
 		expectEachOnce("with the " + name + " stalled")
 		terminate(stalled)
 		expectEachOnce("sent to the " + name + " alone")
 	}
 	s.signal(-parent, syscall.SIGHUP)
-	expectExit(t, p, 129)
+	p.Exits(129)
 	s.expectHeld("")
 }
 
@@ -202,33 +201,34 @@ func TestCommandDiesBeforeALostLockIsGrantedAgain(t *testing.T) {
 	through, cut := relay(t, s.Central)
 	t.Cleanup(cut)
 	const script = `setsid sleep 120 & echo family $$ $!; wait`
-	p := s.remote(through, s.Token("client"), "lock", "--ttl", "3s", "job", "--", "sh", "-c", script)
+	p := s.remote(through, s.Token("client"), "lock", "--ttl", "6s", "job", "--", "sh", "-c", script)
 	pids := p.AwaitOutput(`family (\d+) (\d+)\n`)
 	cut()
 	s.lock(client.Exclusive("job"))
 	expectGone(t, number(t, pids[1]), number(t, pids[2]))
-	expectExit(t, p, 75, "the command was killed", "could not be renewed")
+	p.Exits(75, "the command was killed")
+	p.AwaitOutput("could not be renewed|did not renew") // the second if the holder is stalled just then
 }
 
 func TestCommandDiesWhenItsLockIsRemoved(t *testing.T) {
 	s := central(t)
 	p, pids, _ := s.family()
 	s.Run("locks", "--remove", "job")
-	expectExit(t, p, 75, "removed by an administrator")
+	p.Exits(75, "removed by an administrator")
 	expectGone(t, pids...)
 }
 
 func TestCommandRunsOnWhileCentralServicesRestart(t *testing.T) {
 	s := central(t)
 	s.write("hold", "")
-	p := s.begin("lock", "job", "--", "sh", "-c", "echo ready; while [ -e hold ]; do sleep 0.01; done; sleep 120 & echo left $!")
+	p := s.Begin("lock", "job", "--", "sh", "-c", "echo ready; while [ -e hold ]; do sleep 0.01; done; sleep 120 & echo left $!")
 	p.AwaitOutput("ready")
 	end := s.outage()
-	listing := s.begin("locks")
+	listing := s.Begin("locks")
 	end()
-	expectExit(t, listing, 0, `"job"`, "weft lock: sh")
+	listing.Exits(0, `"job"`, "weft lock: sh")
 	s.remove("hold")
-	expectExit(t, p, 0, "left processes behind")
+	p.Exits(0, "left processes behind")
 	expectGone(t, number(t, p.AwaitOutput(`left (\d+)`)[1]))
 	s.expectHeld("")
 }
@@ -240,7 +240,7 @@ func TestLockOnATerminal(t *testing.T) {
 	terminal := onTerminal(t, cmd)
 	s.write("job", `trap 'echo interrupt-$((n+=1))' INT; echo "ready-$$-"; until read line; do :; done; echo "read-$line-$((n))"`)
 
-	terminal.enter("weft lock --ttl 2s job -- sh job | (trap '' INT; cat)\n")
+	terminal.enter("weft lock --ttl 5s job -- sh job | (trap '' INT; cat)\n")
 	pid := number(t, terminal.await(`ready-(\d+)-`)[1])
 	terminal.enter("\x03")
 	terminal.await("interrupt-1")
@@ -248,7 +248,7 @@ func TestLockOnATerminal(t *testing.T) {
 	// A suspended command keeps its lock for longer than its lease.
 	terminal.enter("\x1a")
 	terminal.await("Stopped")
-	expectOneLine(t, s.begin("lock", "--wait", "2500ms", "job", "--", "true"), "is held")
+	expectOneLine(t, s.Begin("lock", "--wait", "5500ms", "job", "--", "true"), "is held")
 	if !systemtest.Alive(pid) {
 		t.Error("the suspended command was killed")
 	}

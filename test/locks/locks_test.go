@@ -13,10 +13,8 @@ import (
 	"github.com/weft/weft/server"
 )
 
-func (s system) listed(args ...string) (rows []server.LockRow) {
-	s.t.Helper()
-	must(s.t, json.Unmarshal([]byte(s.Run(append([]string{"locks", "--json"}, args...)...)), &rows))
-	return rows
+func (s system) listed(args ...string) []server.LockRow {
+	return systemtest.List[server.LockRow](s.System, append([]string{"locks"}, args...)...)
 }
 
 func TestLocksListsAndFilters(t *testing.T) {
@@ -46,9 +44,9 @@ func TestLocksListsAndFilters(t *testing.T) {
 	}
 	contains(t, s.Run("locks", "stock"), `"stock" "*" "bolt"`, `"stock" * "nut"`, fmt.Sprint(os.Getpid()))
 
-	s.begin("lock", "--label", "first", "stock", "--", "true")
+	s.Begin("lock", "--label", "first", "stock", "--", "true")
 	s.awaitWaiters(1)
-	s.begin("lock", "--label", "second", "many", "1", "--", "true")
+	s.Begin("lock", "--label", "second", "many", "1", "--", "true")
 	s.awaitWaiters(2)
 	if rows := s.listed("--waiters"); len(rows) != 2 || rows[0].Label != "first" || !rows[1].Waiting {
 		t.Errorf("the waiters are %+v", rows)
@@ -66,8 +64,8 @@ func TestOnlyAdministratorsRemoveLocks(t *testing.T) {
 		s.lock(client.Exclusive("orders", id))
 	}
 	expectOneLine(t, s.remote(s.Central, s.Token("client"), "locks", "--remove", "orders", "1"), "admin.token")
-	expectOneLine(t, s.begin("locks", "--remove", "orders"), "no lock has exactly that key", "--all")
-	expectExit(t, s.remote(s.Central, s.Token("admin"), "locks", "--remove", "orders", "1"), 0, `"orders" "1"`)
+	expectOneLine(t, s.Begin("locks", "--remove", "orders"), "no lock has exactly that key", "--all")
+	s.remote(s.Central, s.Token("admin"), "locks", "--remove", "orders", "1").Exits(0, `"orders" "1"`)
 	s.AwaitOutput(`\[central\] .*lock removed by an administrator.*orders.*the test.*token admin`)
 	s.expectHeld(`E "orders" "2", E "orders" "3"`)
 	if removed := s.listed("--remove", "--all", "orders"); len(removed) != 2 {
@@ -84,7 +82,7 @@ func TestUsersTextCannotDisturbTheTerminal(t *testing.T) {
 	if row := s.listed()[0]; row.Name != nasty || *row.Key[0] != nasty || row.Label != nasty {
 		t.Errorf("JSON has changed the text: %+v", row)
 	}
-	refused := s.begin("lock", "--wait", "0", nasty, "--", "true")
+	refused := s.Begin("lock", "--wait", "0", nasty, "--", "true")
 	expectOneLine(t, refused, "is held")
 	shown := []string{refused.Output(), s.Run("locks"), s.Run("locks", "--json"), s.Run("locks", "--remove", nasty, nasty),
 		s.AwaitOutput(`.*lock removed.*\n`)[0]}
@@ -114,7 +112,7 @@ func TestCommandsExplainMistakes(t *testing.T) {
 		"locks --owner me":                               "not an owner's ID",
 		"lock a" + strings.Repeat(" f", 17) + " -- true": "limit of 16",
 	} {
-		expectOneLine(t, s.begin(strings.Fields(command)...), want)
+		expectOneLine(t, s.Begin(strings.Fields(command)...), want)
 	}
 	expectOneLine(t, s.remote(s.Central, "hunter2", "locks"), "token is malformed")
 	expectOneLine(t, s.remote("3200", s.Token("client"), "locks"), "HOST:PORT")
@@ -123,5 +121,5 @@ func TestCommandsExplainMistakes(t *testing.T) {
 
 	byEnvironment := s.Command("locks")
 	byEnvironment.Dir, byEnvironment.Env = t.TempDir(), append(os.Environ(), "WEFT_CENTRAL="+s.Central, "WEFT_TOKEN="+s.Token("client"))
-	expectExit(t, systemtest.Start(t, byEnvironment), 0, "KEY")
+	systemtest.Start(t, byEnvironment).Exits(0, "KEY")
 }

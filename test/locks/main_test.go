@@ -3,8 +3,8 @@ package locks_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/signal"
@@ -29,6 +29,7 @@ func TestMain(m *testing.M) {
 			signal.Notify(make(chan os.Signal, 1), s)
 		}
 	}
+	_ = flag.Set("test.parallel", "4") // several tests mostly wait; the command line overrides it
 	systemtest.Main(m)
 }
 
@@ -62,7 +63,7 @@ func number(t *testing.T, text string) int {
 }
 
 func (s system) write(name, content string) {
-	must(s.t, os.WriteFile(filepath.Join(s.Home, name), []byte(content), 0o700))
+	testenv.WriteProgram(s.t, filepath.Join(s.Home, name), []byte(content))
 }
 
 func (s system) remove(name string) { must(s.t, os.Remove(filepath.Join(s.Home, name))) }
@@ -155,21 +156,9 @@ func (s system) outage() (end func()) {
 	return func() { must(s.t, os.Remove(claim)) }
 }
 
-func (s system) begin(args ...string) *systemtest.Process {
-	return systemtest.Start(s.t, s.Command(args...))
-}
-
-func expectExit(t *testing.T, p *systemtest.Process, code int, parts ...string) {
-	t.Helper()
-	if got := p.Wait(); got != code {
-		t.Errorf("exit code %d, want %d, after:\n%s", got, code, p.Output())
-	}
-	contains(t, p.Output(), parts...)
-}
-
 func expectOneLine(t *testing.T, p *systemtest.Process, parts ...string) {
 	t.Helper()
-	expectExit(t, p, 1, parts...)
+	p.Exits(1, parts...)
 	if output := p.Output(); strings.Count(output, "\n") != 1 || !strings.HasPrefix(output, "weft: ") {
 		t.Errorf("not one line: %q", output)
 	}
@@ -184,33 +173,13 @@ func expectGone(t *testing.T, pids ...int) {
 	}
 }
 
-var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testenv.Patience}
-
 // send returns "STATUS BODY", or the error.
 func send(ctx context.Context, web *http.Client, method, url string, header http.Header) string {
-	request, err := http.NewRequestWithContext(ctx, method, url, nil)
-	if err != nil {
-		return err.Error()
-	}
+	request := testenv.Must(http.NewRequestWithContext(ctx, method, url, nil))
 	request.Header = header
-	response, err := web.Do(request)
-	if err != nil {
-		return err.Error()
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err != nil {
-		return err.Error()
-	}
-	return fmt.Sprintf("%d %s", response.StatusCode, answer)
+	return systemtest.Fetch(web, request).String()
 }
 
 func (s system) post(path string) string {
-	return send(s.t.Context(), web, http.MethodPost, s.URL+path, nil)
-}
-
-func inBackground(work func() string) <-chan string {
-	result := make(chan string, 1)
-	go func() { result <- work() }()
-	return result
+	return send(s.t.Context(), systemtest.Web, http.MethodPost, s.URL+path, nil)
 }

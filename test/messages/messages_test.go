@@ -4,8 +4,6 @@ package messages_test
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -52,10 +50,7 @@ func (s system) run(code int, stdin string, args ...string) string {
 
 func (s system) exits(p *systemtest.Process, code int) string {
 	s.t.Helper()
-	if got := p.Wait(); got != code {
-		s.t.Fatalf("exit code %d, want %d, after %q", got, code, p.Output())
-	}
-	return strings.TrimPrefix(p.Output(), "weft: listening\n")
+	return strings.TrimPrefix(p.Exits(code), "weft: listening\n")
 }
 
 func (s system) equal(got, want string) {
@@ -132,15 +127,7 @@ func TestGroupCommands(t *testing.T) {
 	s.equal(fmt.Sprint(groups), "[{PUBLIC true [] []}]")
 }
 
-func (s system) get(path string) string {
-	s.t.Helper()
-	response, err := http.Get(s.URL + path)
-	must(s.t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	must(s.t, err)
-	return string(body)
-}
+func (s system) get(path string) string { return systemtest.Get(s.URL + path).Body }
 
 func TestWorkersSendAndReceive(t *testing.T) {
 	s := start(t, systemtest.Options{App: "test/messages/subject"})

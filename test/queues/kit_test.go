@@ -3,7 +3,6 @@ package queues_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -47,11 +46,7 @@ func (s system) open(gate string) {
 // refuses runs a command that must fail, and say why.
 func (s system) refuses(why string, args ...string) {
 	s.t.Helper()
-	p := systemtest.Start(s.t, s.Command(args...))
-	if p.Wait() == 0 {
-		s.t.Errorf("weft %v succeeded", args)
-	}
-	systemtest.Contains(s.t, p.Output(), why)
+	s.Begin(args...).Exits(1, why)
 }
 
 // awaitQueue waits until a queue meets a condition, on any instance.
@@ -70,12 +65,6 @@ func (s system) awaitCounts(name string, running, waiting int) {
 	s.awaitQueue(name, fmt.Sprintf("to run %d while %d wait", running, waiting), func(q server.QueueStatus) bool {
 		return q.Running == running && q.Waiting == waiting
 	})
-}
-
-func listing[Row any](s system, args ...string) (rows []Row) {
-	s.t.Helper()
-	testenv.Check(s.t, json.Unmarshal([]byte(s.Run(append(args, "--json")...)), &rows))
-	return rows
 }
 
 func (s system) dial() *client.Client {

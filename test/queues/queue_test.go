@@ -224,11 +224,11 @@ func TestSystemWorkGetsThroughWhileEverySlotIsBusy(t *testing.T) {
 	if strings.Contains(table+s.Run("requests", "--json"), "hunter2") {
 		t.Error("a listing shows a secret")
 	}
-	if rows := listing[server.RequestStatus](s, "requests", "--queue", "subject"); len(rows) != 1 || rows[0].PID != worker {
+	if rows := systemtest.List[server.RequestStatus](s.System, "requests", "--queue", "subject"); len(rows) != 1 || rows[0].PID != worker {
 		t.Errorf("got %+v", rows)
 	}
 	ids := map[string]string{}
-	for _, row := range listing[server.RequestStatus](s, "requests", "--waiting") {
+	for _, row := range systemtest.List[server.RequestStatus](s.System, "requests", "--waiting") {
 		ids[row.Queue+" "+row.State] = row.ID
 	}
 	s.Run("requests", "cancel", ids["subject waiting"])

@@ -77,7 +77,7 @@ func TestOrdersReachOneInstanceOrAllAndCallsGoElsewhere(t *testing.T) {
 	}
 	systemtest.Contains(t, a.Run("queue", "hold", "flaky", "--at", "exit"), "flaky is held at exit on a", "flaky is held at exit on b")
 	var holds string
-	for _, q := range listing[server.QueueStatus](a, "queues") {
+	for _, q := range systemtest.List[server.QueueStatus](a.System, "queues") {
 		holds += fmt.Sprintf("%s %s %s, ", q.Instance, q.Name, q.Hold)
 	}
 	systemtest.Contains(t, holds, "a flaky exit, a reports , a subject , b flaky exit, b reports entrance, b subject , ")

@@ -2,7 +2,6 @@
 package sessions
 
 import (
-	"encoding/json"
 	"flag"
 	"io"
 	"net/http"
@@ -80,10 +79,8 @@ func (b *browser) expect(t *testing.T, path, form string, status int, body strin
 	return r
 }
 
-func listed(t *testing.T, s *systemtest.System, flags ...string) (sessions []client.SessionInfo) {
-	t.Helper()
-	must(t, json.Unmarshal([]byte(s.Run(append([]string{"sessions", "--json"}, flags...)...)), &sessions))
-	return sessions
+func listed(s *systemtest.System, flags ...string) []client.SessionInfo {
+	return systemtest.List[client.SessionInfo](s, append([]string{"sessions"}, flags...)...)
 }
 
 // join adds an instance that runs what is deployed.

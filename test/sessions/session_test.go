@@ -21,7 +21,7 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 	b.expect(t, "/logout", "", 200, "")
 	b.expect(t, "/set", "note="+strings.Repeat("x", 64<<10), 500, "the limit is 65536")
 	b.expect(t, "/late", "note=late", 200, "too late to set the session's cookie")
-	if b.cookie != "" || len(listed(t, s)) != 0 {
+	if b.cookie != "" || len(listed(s)) != 0 {
 		t.Fatal("a visitor who stored nothing has a session")
 	}
 
@@ -59,7 +59,7 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 	if contains(t, listing, "subject", "alice"); strings.Contains(listing, "confidential") || strings.Contains(listing, id[:8]) {
 		t.Errorf("the listing gives too much away:\n%s", listing)
 	}
-	handle := listed(t, s, "--user", "alice")[0].Handle.String()
+	handle := listed(s, "--user", "alice")[0].Handle.String()
 	for _, bad := range [][]string{{}, {"--all"}, {"--app", "subject"}, {id}, {"0000000000000001"}} {
 		if output, err := s.Command(append([]string{"sessions", "end"}, bad...)...).CombinedOutput(); err == nil || strings.Contains(string(output), id) {
 			t.Errorf("weft sessions end %v: %s", bad, output)
@@ -72,15 +72,21 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 
 func TestExpiry(t *testing.T) {
 	t.Parallel()
-	const idle, lifetime = 3 * time.Second, 9 * time.Second
+	const idle, lifetime = 5 * time.Second, 12 * time.Second
 	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{"-idle", idle.String(), "-lifetime", lifetime.String()}})
 	active, absent, began := &browser{url: s.URL}, &browser{url: s.URL}, time.Now()
 	active.expect(t, "/login", "user=active", 200, "")
 	absent.expect(t, "/set", "note=here", 200, "")
+	pace := time.Tick(idle / 10)
+	go func() {
+		for ticks := time.Tick(idle / 10); t.Context().Err() == nil; <-ticks {
+			active.do("/static", "") // which does not look at its session
+		}
+	}()
 	for _, left := range []int{1, 0} {
 		testenv.Eventually(t, "a session to end", func() bool {
-			active.do("/static", "") // which does not look at its session
-			return len(listed(t, s)) <= left
+			<-pace
+			return len(listed(s)) <= left
 		})
 		absent.expect(t, "/get", "", 200, "")
 	}

@@ -29,13 +29,6 @@ const (
 	thinking = 500 * time.Millisecond
 )
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // startHAProxy runs the manual's configuration for several instances, and returns its URL.
 func startHAProxy(t *testing.T, program string, replacements ...string) string {
 	page := string(testenv.Must(os.ReadFile("../../docs/haproxy.md")))
@@ -93,11 +86,11 @@ func TestAThousandShoppersLoseNothing(t *testing.T) {
 	haproxy := testenv.Program(t, "haproxy")
 	testenv.Descriptors(t, 6000)
 	// The race detector would leave no time for the shoppers; the other tests have it.
-	central := systemtest.Up(t, systemtest.Options{Plain: true, Config: fmt.Sprintf("[deploy]\nprobation = \"0s\"\n[central]\naddress = %q\nadmin_address = \"127.0.0.1:0\"\n", freeAddress(t))})
+	central := systemtest.Up(t, systemtest.Options{Plain: true, Config: fmt.Sprintf("[deploy]\nprobation = \"0s\"\n[central]\naddress = %q\nadmin_address = \"127.0.0.1:0\"\n", systemtest.FreeAddress(t))})
 	options, instances := make([]systemtest.Options, 2), make([]*systemtest.System, 2)
 	var replacements []string
 	for i := range options {
-		address, agent := freeAddress(t), freeAddress(t)
+		address, agent := systemtest.FreeAddress(t), systemtest.FreeAddress(t)
 		options[i] = systemtest.Options{Plain: true, Home: t.TempDir(), Join: central.Central, Token: central.Token("admin"), Flags: []string{"--instance", fmt.Sprint("web", i)},
 			Config: fmt.Sprintf("[instance]\nagent_address = %q\n[[http.listeners]]\naddress = %q\n", agent, address)}
 		_, agentPort, _ := net.SplitHostPort(agent)

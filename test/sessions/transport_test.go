@@ -71,7 +71,7 @@ func TestWebSocketSharesTheSession(t *testing.T) {
 	b.expect(t, "/get", "", 200, "bc")
 	b.expect(t, "/logout", "", 200, "")
 	say("d", "the session has ended")
-	if left := listed(t, s); len(left) != 0 {
+	if left := listed(s); len(left) != 0 {
 		t.Errorf("after the logout there is %v", left)
 	}
 }

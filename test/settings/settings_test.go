@@ -4,8 +4,6 @@ package settings
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,14 +18,8 @@ func TestMain(m *testing.M) { systemtest.Main(m) }
 
 const subject = "test/apps/subject"
 
-func get(t *testing.T, s *systemtest.System, path string) string {
-	t.Helper()
-	request := testenv.Must(http.NewRequest(http.MethodGet, s.URL+path, nil))
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	testenv.Check(t, err)
-	defer response.Body.Close()
-	return fmt.Sprint(response.StatusCode, " ", strings.TrimSpace(string(testenv.Must(io.ReadAll(response.Body)))))
+func get(s *systemtest.System, path string) string {
+	return strings.TrimSpace(systemtest.Get(s.URL + path).String())
 }
 
 func serving(s *systemtest.System, role string) (pids []int) {
@@ -94,12 +86,12 @@ func TestSettingsOfARunningSystem(t *testing.T) {
 	expect(t, values(t, one, "app.workers"), "1 database [one two]")
 
 	one.Run("config", "set", "--app", "subject", "env.REGION", `west "2"`)
-	expect(t, get(t, two, "/?do=env&it=REGION"), `200 west "2"`)
+	expect(t, get(two, "/?do=env&it=REGION"), `200 west "2"`)
 
 	icm := serving(one, "icm")[0]
 	one.Run("config", "set", "--instance", "two", "http.liveness_path", "/alive")
-	expect(t, get(t, two, "/alive"), "200 live")
-	expect(t, get(t, one, "/_weft/live"), "200 live")
+	expect(t, get(two, "/alive"), "200 live")
+	expect(t, get(one, "/_weft/live"), "200 live")
 	expect(t, serving(one, "icm")[0], icm)
 
 	// A value that new workers cannot start with is not kept.
@@ -107,7 +99,7 @@ func TestSettingsOfARunningSystem(t *testing.T) {
 	testenv.Check(t, os.WriteFile(broken, nil, 0o600))
 	refused("has no database", "config", "set", "--app", "subject", "args", "--", "-fail-while", broken)
 	expect(t, values(t, one, "app.args"), "[] default [one two]")
-	expect(t, get(t, one, "/?do=env&it=REGION"), `200 west "2"`)
+	expect(t, get(one, "/?do=env&it=REGION"), `200 west "2"`)
 
 	refused("app.workers is 0", "scale", "subject", "0")
 	refused("did you mean subject", "scale", "subjetc", "2")
@@ -119,7 +111,7 @@ func TestSettingsOfARunningSystem(t *testing.T) {
 	one.Run("stop")
 	options.Home = one.Home
 	again := systemtest.Up(t, options)
-	expect(t, get(t, again, "/?do=env&it=REGION"), `200 west "2"`)
+	expect(t, get(again, "/?do=env&it=REGION"), `200 west "2"`)
 	expect(t, len(serving(again, "worker")), 1)
 	systemtest.Contains(t, again.Output(), "app.workers")
 	systemtest.Contains(t, again.Run("config", "list"), "/alive", "app.env.REGION")

@@ -56,11 +56,11 @@ func TestMistakesAreExplained(t *testing.T) {
 		{"rotate boss --overlap 1h --revoke-old", "revoke-old"},
 		{"lst", "unknown command"},
 	} {
-		expectFailure(t, s.remote(boss, strings.Fields("token "+mistake[0])...), mistake[1])
+		s.remote(boss, strings.Fields("token "+mistake[0])...).Exits(1, mistake[1])
 	}
-	expectFailure(t, s.remote("WEFT_TOKEN="+s.Token("client"), "token", "create", "job", "admin"), "needs the scope admin")
-	expectFailure(t, s.remote("WEFT_TOKEN_FILE="+s.write("spoilt", "hunter2"), "token", "list"), "spoilt does not hold a token")
-	expectFailure(t, s.remote("WEFT_TOKEN=", "token", "list"), "$WEFT_TOKEN_FILE")
+	s.remote("WEFT_TOKEN="+s.Token("client"), "token", "create", "job", "admin").Exits(1, "needs the scope admin")
+	s.remote("WEFT_TOKEN_FILE="+s.write("spoilt", "hunter2"), "token", "list").Exits(1, "spoilt does not hold a token")
+	s.remote("WEFT_TOKEN=", "token", "list").Exits(1, "$WEFT_TOKEN_FILE")
 }
 
 func TestADamagedDatabaseStopsTheStart(t *testing.T) {
@@ -69,7 +69,7 @@ func TestADamagedDatabaseStopsTheStart(t *testing.T) {
 	s.Wait()
 	path := filepath.Join(s.Dir, "system.db")
 	must(t, os.WriteFile(path, []byte(strings.Repeat("spoilt", 100)), 0o600))
-	expectFailure(t, systemtest.Start(t, s.Command("central")), "system.db is damaged")
+	systemtest.Start(t, s.Command("central")).Exits(1, "system.db is damaged")
 }
 
 func TestOnlyWeftItselfLinksSQLite(t *testing.T) {
@@ -88,5 +88,5 @@ func TestListeningEndsWithItsToken(t *testing.T) {
 	listener := s.remote("WEFT_TOKEN="+s.issue("create", "ear", "call"), "listen", "news")
 	listener.AwaitOutput("listening")
 	s.Run("token", "revoke", "ear")
-	expectFailure(t, listener, "token")
+	listener.Exits(1, "token")
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -127,15 +126,8 @@ func (s system) awaitCall(token, function, want string) {
 func (s system) api(token, line, body string) string {
 	method, path, _ := strings.Cut(line, " ")
 	request, _ := http.NewRequestWithContext(s.ctx, method, s.AdminURL+"/v1/"+path, strings.NewReader(body)) // all are well-formed
-	request.Close = true
 	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err.Error()
-	}
-	defer response.Body.Close()
-	answer, _ := io.ReadAll(response.Body) // a cut one fails the comparison
-	return fmt.Sprint(response.StatusCode, " ", string(answer))
+	return systemtest.Fetch(systemtest.Web, request).String()
 }
 
 // owner opens an owner through the HTTP API and returns its path.
@@ -147,11 +139,3 @@ func (s system) owner(token string) string {
 }
 
 func outcome[T any](_ T, err error) string { return fmt.Sprint(cmp.Or(err, errors.New("allowed"))) }
-
-func expectFailure(t *testing.T, p *systemtest.Process, parts ...string) {
-	t.Helper()
-	if code := p.Wait(); code == 0 {
-		t.Errorf("the command succeeded, with %q", p.Output())
-	}
-	contains(t, p.Output(), parts...)
-}

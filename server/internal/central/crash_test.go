@@ -162,7 +162,7 @@ func TestARebootAfterACleanStopNeedsNoWait(t *testing.T) {
 
 func TestAPausedServerEndsNoLiveLease(t *testing.T) {
 	t.Parallel()
-	const ttl = 2 * time.Second
+	const ttl = 4 * time.Second
 	m, ctx := boot(t, central.Options{}), patient(t)
 	a, b := m.dial(client.WithTTL(ttl)), m.dial(client.WithTTL(ttl))
 	lock := testenv.Must(a.Lock(ctx, client.Exclusive("orders")))

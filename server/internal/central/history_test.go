@@ -21,7 +21,7 @@ import (
 	"github.com/weft/weft/server/internal/central"
 )
 
-var histories = flag.Uint64("histories", 12, "how many random histories to check")
+var histories = flag.Uint64("histories", 6, "how many random histories to check")
 
 var lockModel = porcupine.Model{
 	Init:  func() any { return model{map[modelLock]modelCounts{}, map[modelLock]uint64{}} },

@@ -136,7 +136,7 @@ func TestAPromotionEndsTheOthersContexts(t *testing.T) {
 func TestAWaiterWhoseLeaseEndedIsPassedOver(t *testing.T) {
 	t.Parallel()
 	s, ctx, far := start(t), patient(t), new(network)
-	a, b, c := s.dial(), s.dial(client.WithTTL(time.Second), far.option()), s.dial()
+	a, b, c := s.dial(), s.dial(client.WithTTL(3*time.Second), far.option()), s.dial()
 	lock := testenv.Must(a.Lock(ctx, order))
 	second := queue(ctx, t, a, b, order)
 	third := queue(ctx, t, a, c, order)
@@ -151,7 +151,7 @@ func TestAWaiterWhoseLeaseEndedIsPassedOver(t *testing.T) {
 func TestAHolderThatIsCutOffLearnsFirstAndCannotRenewLater(t *testing.T) {
 	t.Parallel()
 	s, ctx, far := start(t), patient(t), new(network)
-	a, b := s.dial(client.WithTTL(time.Second), far.option()), s.dial()
+	a, b := s.dial(client.WithTTL(3*time.Second), far.option()), s.dial()
 	first := testenv.Must(a.Lock(ctx, order))
 	life := first.Context()
 	far.down.Store(true)
@@ -227,7 +227,7 @@ func TestACancelThatCrossesTheGrantLeavesNoLock(t *testing.T) {
 func TestCallsFailOnceThePatienceIsSpentAndWorkAgainLater(t *testing.T) {
 	t.Parallel()
 	s, ctx := start(t), patient(t)
-	c := s.dial(client.WithPatience(time.Second))
+	c := s.dial(client.WithPatience(2 * time.Second))
 	lock := testenv.Must(c.Lock(ctx, order))
 	check(t, s.Close())
 	refused(t, errOf(c.Lock(ctx, client.Exclusive("stock"))), client.ErrUnavailable)

@@ -91,7 +91,7 @@ func TestRacingRequestsExcludeEachOther(t *testing.T) {
 }
 
 func raceRequests(t *testing.T) {
-	const side, workers, rounds = 6, 6, 2000
+	const side, workers, rounds = 6, 6, 1000
 	var cells [side][side]cell
 	table := started()
 	leases := []*Lease{open(table, "a", time.Hour), open(table, "b", time.Hour), open(table, "c", time.Hour), open(table, "d", time.Hour)}

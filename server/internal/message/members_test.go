@@ -15,7 +15,7 @@ import (
 	"github.com/weft/weft/server/internal/message"
 )
 
-var shortLease = client.WithTTL(1500 * time.Millisecond)
+var shortLease = client.WithTTL(3 * time.Second)
 
 func TestLeavingIsAStopAndLosingTheLeaseAFailure(t *testing.T) {
 	s := start(t)
@@ -61,7 +61,7 @@ func TestAnInstanceListsItsWorkers(t *testing.T) {
 
 func TestARestartShowsTheWholeSystemAndKeepsNames(t *testing.T) {
 	s := start(t)
-	slow, dying, leaving := s.admin(client.WithLabel("the first")), s.admin(client.WithTTL(2*time.Second)), s.admin()
+	slow, dying, leaving := s.admin(client.WithLabel("the first")), s.admin(client.WithTTL(4*time.Second)), s.admin()
 	a := s.join(slow, instance("a", client.Member{Name: "a/1"}))
 	s.join(dying, instance("b"))
 	c := s.join(leaving, instance("c"))

@@ -199,7 +199,7 @@ func TestAnUnreadSubscriptionDoesNotGrowWithEachConnection(t *testing.T) {
 
 func TestSendingWithoutCentralServicesFailsAndFlushOwnsUp(t *testing.T) {
 	s := start(t)
-	p := s.dial(client.WithPatience(300 * time.Millisecond))
+	p := s.dial(client.WithPatience(1500 * time.Millisecond))
 	check(t, p.Publish(s.ctx, "t", nil))
 	s.stop()
 	testenv.Eventually(t, "posts to fail", func() bool { return p.Publish(s.ctx, "t", nil) != nil })

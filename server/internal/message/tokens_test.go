@@ -109,7 +109,7 @@ func TestRevokingASecretFailsOnlyTheMembersWithoutTheNewOne(t *testing.T) {
 
 func TestARetiredSecretEndsStreamsWithItsLease(t *testing.T) {
 	s := start(t)
-	p := s.dial(client.WithToken(s.token("job", "call")), client.WithTTL(2*time.Second))
+	p := s.dial(client.WithToken(s.token("job", "call")), client.WithTTL(4*time.Second))
 	m := s.join(p, client.Member{Name: "m"})
 	s.changeToken(protocol.FunctionRotateToken, protocol.TokenChange{Name: "job"})
 	p.cut()

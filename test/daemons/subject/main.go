@@ -31,7 +31,7 @@ func main() {
 	default:
 		app.RegisterDaemon("counter", func() app.Daemon { return new(counter) })
 		app.RegisterDaemon("probe", func() app.Daemon { return new(probe) })
-		app.RegisterDaemon("hasty", func() app.Daemon { return new(probe) }, app.EventLimit(300*time.Millisecond))
+		app.RegisterDaemon("hasty", func() app.Daemon { return new(probe) }, app.EventLimit(time.Second))
 	}
 	http.HandleFunc("/add", func(w http.ResponseWriter, r *http.Request) {
 		if _, err := app.Daemons().Daemon(r.FormValue("to")).Send(r.Context(), pcp.Message{}.With("add", "1")); err != nil {
@@ -136,6 +136,8 @@ func (p *probe) obey(c *app.DaemonContext, m pcp.Message) (err error) {
 				time.Sleep(2 * time.Millisecond)
 			}
 			err = c.Err()
+		case "create":
+			err = os.WriteFile(value, nil, 0o600)
 		case "timer":
 			name, after, _ := strings.Cut(value, " ")
 			delay, _ := time.ParseDuration(after)

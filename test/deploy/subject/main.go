@@ -100,6 +100,7 @@ func main() {
 	http.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
 		order, _ := io.ReadAll(r.Body) // the test notices a short one
 		note("orders", string(order))
+		time.Sleep(30 * time.Millisecond) // so that a switch of workers finds orders under way
 		fmt.Fprint(w, version)
 	})
 	// The socket's client is told of a drain, and the socket left open.
