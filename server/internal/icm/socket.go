@@ -47,6 +47,7 @@ func (s *socket) note(events netpoll.IOEvent) {
 // receive reads once, into the loop's buffer. It reports false if the connection is broken.
 func (s *socket) receive() (data []byte, ok bool) {
 	buf := s.loop.received
+	s.kernel.BeforeRead()
 	n, errno := receive(s.fd, buf)
 	switch {
 	case errno == unix.EAGAIN:

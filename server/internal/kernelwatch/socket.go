@@ -57,6 +57,13 @@ func (t *Table) Accept(ends Ends) Socket {
 	return s
 }
 
+// BeforeRead has the slot fetched from the cache of the filter's processor while the read runs, which hides most of a Request's cost.
+func (s *Socket) BeforeRead() {
+	if s.slot != nil {
+		prefetch(s.slot)
+	}
+}
+
 // Read counts bytes that have been read. Unless ReadEarly follows, the next Request is taken to come at once.
 func (s *Socket) Read(n int) { s.received, s.readAt = s.received+uint32(n), 0 }
 
