@@ -135,7 +135,7 @@ type passedOn struct {
 func (c passedOn) LocalAddr() net.Addr  { return c.local }
 func (c passedOn) RemoteAddr() net.Addr { return c.remote }
 
-// Forwarded has the client told that there is a shorter way.
+// Forwarded has central services tell the client to come directly.
 func (passedOn) Forwarded() {}
 
 func addressOf(text string, via memberlink.Member) net.Addr {

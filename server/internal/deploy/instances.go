@@ -99,6 +99,7 @@ func (r *runner) carryOut(ctx context.Context, action rollout.Action) []rollout.
 		r.classify(err, &result)
 		return result
 	})
+	_ = r.central.Confirm() // instances may leave a deposed leader before it knows; a failure stops central services
 	select {
 	case <-r.central.Done(): // every connection is being closed, and no instance is to blame
 		<-ctx.Done()
