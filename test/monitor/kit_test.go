@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -67,14 +66,6 @@ func (s system) awaitStall() {
 	})
 }
 
-func (s system) pause(pid int) (resume func()) {
-	resume = func() { _ = syscall.Kill(pid, syscall.SIGCONT) }
-	s.t.Cleanup(resume)
-	testenv.Check(s.t, syscall.Kill(pid, syscall.SIGSTOP))
-	testenv.Eventually(s.t, "the pause", func() bool { return systemtest.EveryThread(pid, "T") })
-	return resume
-}
-
 // report is "weft top --json".
 type report struct {
 	Instances []struct{ Name string }
@@ -108,7 +99,7 @@ func (s system) top() (report, time.Duration) {
 }
 
 func (s system) slow(flags ...string) []server.SlowRequest {
-	return decode[[]server.SlowRequest](s.t, s.Run(append([]string{"slow", "--json", "--limit", "1000"}, flags...)...))
+	return systemtest.List[server.SlowRequest](s.System, append([]string{"slow", "--limit", "1000"}, flags...)...)
 }
 
 func (s system) awaitSlow(path string) (found server.SlowRequest) {

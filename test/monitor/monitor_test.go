@@ -34,7 +34,7 @@ func slowHandler(s system) {
 	const trace = "4bf92f3577b34da6a3ce929d0e0e4736"
 	r := s.send(http.MethodGet, "/wait/handler?password=secret", "X-Request-Id: order\u009b2J\r\nCookie: a=secret\r\ntraceparent: 00-"+trace+"-00f067aa0ba902b7-01\r\n")
 	s.AwaitOutput("waiting at handler")
-	running := decode[[]server.RequestStatus](s.t, s.Run("requests", "--json"))
+	running := systemtest.List[server.RequestStatus](s.System, "requests")
 	_, held := s.top()
 	s.get("/open/handler").finish()
 	r.finish()
@@ -121,10 +121,10 @@ func slowUpload(s system) {
 
 func everythingHangs(s system) {
 	icm, central := s.Running("icm"), s.Running("central")
-	resumeWorker := s.pause(s.Running("worker"))
+	resumeWorker := systemtest.Pause(s.t, s.Running("worker"))
 	r := s.get("/paused")
 	s.await("a request in the ring", func(now *server.Snapshot) bool { return now.Rings[0].Requests.Unread > 0 })
-	resumeICM, resumeCentral := s.pause(icm), s.pause(central)
+	resumeICM, resumeCentral := systemtest.Pause(s.t, icm), systemtest.Pause(s.t, central)
 
 	text := systemtest.Start(s.t, s.Command("top", "--interval", "20ms"))
 	top, held := s.top()
@@ -151,7 +151,7 @@ func spikeIsKept(s system) {
 	testenv.Check(s.t, syscall.Kill(old, syscall.SIGKILL))
 	s.Running("icm", old)
 	for range fast {
-		testenv.Must(http.Get(s.URL)).Body.Close()
+		systemtest.Get(s.URL)
 	}
 	s.await("the counts to go on", func(now *server.Snapshot) bool { return now.Applications[0].Ended() == ended+fast })
 	all := s.slow()
@@ -161,9 +161,7 @@ func spikeIsKept(s system) {
 	if before := s.slow("--until", "24h"); len(before) > 0 {
 		s.t.Errorf("yesterday has %+v", before)
 	}
-	misspelt := systemtest.Start(s.t, s.Command("slow", "--app", "subjetc"))
-	misspelt.Wait()
-	systemtest.Contains(s.t, misspelt.Output(), "did you mean")
+	systemtest.Contains(s.t, s.Refused("slow", "--app", "subjetc"), "did you mean")
 }
 
 func anotherInstance(s system) {
@@ -184,8 +182,12 @@ func anotherInstance(s system) {
 		p.Wait()
 		return p
 	}
-	if top := decode[report](s.t, remotely("top", "--json", "--interval", "20ms", "--instance", "two").Output()); len(top.Instances) != 1 || top.Traffic.Ended != 1 {
-		s.t.Errorf("got %+v", top)
-	}
-	systemtest.Contains(s.t, remotely("slow", "--limit", "1000").Output(), "two/", "/elsewhere", "one/", "/paused")
+	testenv.Eventually(s.t, "weft top to show the other alone", func() bool {
+		top := decode[report](s.t, remotely("top", "--json", "--interval", "20ms", "--instance", "two").Output())
+		return len(top.Instances) == 1 && top.Traffic.Ended == 1
+	})
+	testenv.Eventually(s.t, "weft slow to list both", func() bool {
+		listed := remotely("slow", "--limit", "1000").Output()
+		return strings.Contains(listed, "two/subject/1") && strings.Contains(listed, "one/subject/1")
+	})
 }

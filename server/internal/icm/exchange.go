@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/bytequeue"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/server/internal/schedule"
 )
 
@@ -146,6 +147,7 @@ func (x *exchange) abandon() {
 	case x.link == nil:
 		x.free()
 	case x.sent == 0:
+		x.chargeNow(latency.Ring)
 		x.leaveLink()
 		x.free()
 	case !x.goneSent:

@@ -49,6 +49,7 @@ type loop struct {
 	recorder *latency.Recorder // nil unless requests are timed
 	clock    shm.Clock
 	stamp    shm.Time // its latest reading
+	shares   int      // left of that
 	bulletin bulletin
 
 	bell  shm.Doorbell
@@ -173,6 +174,7 @@ func (l *loop) openMail() {
 	l.inbox.Unlock()
 
 	m := &l.opened
+	l.shares = 0 // a new connection may be younger than the stamp
 	for _, a := range m.accepted {
 		l.adopt(a)
 	}

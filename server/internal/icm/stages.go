@@ -16,8 +16,12 @@ import (
 // This file splits the time of each exchange into stages. The worker says how long it held the
 // request, and the rest between the slot and the reply was spent in the rings.
 
-// maxDepartures bounds the replies of one connection that are timed until its socket has taken them.
-const maxDepartures = 1024
+const (
+	// maxDepartures bounds the replies of one connection that are timed until its socket has taken them.
+	maxDepartures = 1024
+	// stampShares is how many further requests may use a reading. For them a few µs of kernel wait count as ring.
+	stampShares = 3
+)
 
 // stamps is what has been measured of an exchange.
 type stamps struct {
@@ -32,7 +36,17 @@ type stamps struct {
 
 // readClock also keeps the reading, for what follows without a system call between.
 func (l *loop) readClock() shm.Time {
-	l.stamp = l.clock.Now()
+	l.stamp, l.shares = l.clock.Now(), stampShares
+	return l.stamp
+}
+
+// shareClock lets requests that are read in a row have one stamp. While a worker is
+// still to be woken, the loop has not slept, and its round of events is not over.
+func (l *loop) shareClock() shm.Time {
+	if l.shares == 0 || len(l.unwoken) == 0 {
+		return l.readClock()
+	}
+	l.shares--
 	return l.stamp
 }
 
@@ -44,10 +58,10 @@ func (s *stamps) begin(now shm.Time) {
 // timeRequest also lets the kernel's listing know the request, which it does even if stages are not timed.
 func (c *conn) timeRequest(x *exchange, headLength int) {
 	if l := c.loop; l.recorder != nil {
-		x.stamps.begin(l.readClock())
+		x.stamps.begin(l.shareClock())
 		x.stamps.arrive(c.kernelDelays(headLength, l.stamp))
 	} else if kernelwatch.Installed() != nil {
-		c.kernelDelays(headLength, l.readClock())
+		c.kernelDelays(headLength, l.shareClock())
 	}
 }
 
@@ -176,13 +190,9 @@ func (x *exchange) timeDeath(untaken bool) {
 	}
 }
 
-// timeUnanswered records an exchange that ends without a worker's last frame. All that
-// it can have done since its last stamp is to wait for room in the ring.
+// timeUnanswered records an exchange that ends without a worker's last frame.
 func (x *exchange) timeUnanswered() {
 	if x.stamps.running {
-		if x.stamps.admitted {
-			x.chargeNow(latency.Ring)
-		}
 		x.record()
 	}
 }

@@ -155,7 +155,7 @@ func TestARequestThatIsNeverAnsweredIsExplained(t *testing.T) {
 	testenv.Check(t, unix.Shutdown(client.fd, unix.SHUT_RDWR))
 	r.event(client.served, unix.EPOLLHUP)
 	got := r.recorded(2)
-	if got[0].Path != "/taken" || got[0].Status != 502 || got[0].Longest() != latency.Handler || got[1].Outcome != "client_left" || got[1].Longest() != latency.Ring {
+	if got[0].Path != "/taken" || got[0].Status != 502 || got[0].Longest() != latency.Handler || got[1].Status != 503 || got[1].Longest() != latency.Ring {
 		t.Errorf("got %+v", got)
 	}
 }
