@@ -83,7 +83,7 @@ func testOtherSites(c caller) {
 	}
 	c.signIn(link)
 	c.anonymous().with("Host: rebound.example").expect("GET /console/", "", 403, "central.admin_hosts")
-	for _, host := range []string{"localhost:9000", "[::1]:8100", "[::1]", "10.0.0.7", "WEFT.example.com.:443"} {
+	for _, host := range []string{"localhost:9000", "[::1]:8100", "[::1]", "10.0.0.7", "WEFT.example.com.:443", testenv.Must(os.Hostname())} {
 		c.anonymous().with("Host: "+host).expect("GET /console/", "", 200, "<html")
 		c.with("Host: "+host, "Origin: https://"+host).expect("GET /v1/apps", "", 200)
 	}

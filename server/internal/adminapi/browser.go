@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/console"
+	"github.com/weft/weft/server/internal/orders"
 	"github.com/weft/weft/server/internal/signin"
 )
 
@@ -26,8 +26,7 @@ const (
 )
 
 func (s *Server) routeConsole() {
-	host, _ := os.Hostname() // the other names remain
-	s.hosts = slices.Concat([]string{"localhost", "weft-central", host}, s.options.Hosts)
+	s.hosts = append([]string{"localhost", "weft-central"}, s.options.Hosts...)
 	files := console.Handler()
 	for _, pattern := range []string{"GET /{$}", "GET " + strings.TrimSuffix(console.Path, "/"), "GET " + console.Path} {
 		s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -62,6 +61,12 @@ func (s *Server) checkHost(r *http.Request) error {
 	named := func(name string) bool { return name != "" && strings.EqualFold(name, strings.TrimSuffix(host, ".")) }
 	if _, err := netip.ParseAddr(host); err == nil || slices.ContainsFunc(s.hosts, named) {
 		return nil
+	}
+	// A browser that has come through one member must still be served when another leads.
+	type member struct{ Name string }
+	members, err := client.CallJSON[[]member](r.Context(), s.services.Reader(), orders.Cluster, nothing{})
+	if err != nil || slices.ContainsFunc(members, func(m member) bool { return named(m.Name) }) {
+		return err
 	}
 	return protocol.Errorf(protocol.CodeForbidden, "the console is not served under the name %.100q; use an IP address, or add the name to central.admin_hosts", host)
 }

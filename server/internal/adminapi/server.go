@@ -36,7 +36,7 @@ const (
 // Options configure a Server.
 type Options struct {
 	MaxConnections int
-	Hosts          []string // names under which a browser may ask, beside the host's own and any IP address
+	Hosts          []string // names under which a browser may ask, beside the members' own and any IP address
 	Logger         *slog.Logger
 }
 
