@@ -63,7 +63,7 @@ func TestConsole(t *testing.T) {
 		{"keyboard", keyboard}, {"themes", themes}, {"narrow and named", narrowAndNamed}, {"polling", polling},
 		{"read only", readOnly}, {"signing in and out", signingInAndOut},
 		// These excuse failed calls, so they come last.
-		{"restart of central services", centralRestart}, {"cluster and disconnection", throughProxy},
+		{"restart of central services", centralRestart}, {"disconnection", disconnection}, {"cluster", cluster},
 	} {
 		passed := t.Run(step.name, func(t *testing.T) {
 			defer b.report(t)

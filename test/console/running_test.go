@@ -81,14 +81,3 @@ func releases(o operator) {
 	o.activate("Back to applications")
 	o.loaded("Applications")
 }
-
-// centralRestart also shows that a sign-in outlasts the process that gave it.
-func centralRestart(o operator) {
-	o.excuse(`/v1/.*(net::ERR_|status of 50)`)
-	central := o.system.Running("central")
-	o.visit("Instances")
-	o.activate("Restart central")
-	o.confirm("Restart", "Restarting central")
-	o.see(rows("Processes"), "central", "running", strconv.Itoa(o.system.Running("central", central)))
-	o.see(".connection", "Live")
-}

@@ -1,13 +1,7 @@
 package console
 
 import (
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
-	"sync/atomic"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -29,7 +23,7 @@ func (o operator) focusIs(name string) {
 func keyboard(o operator) {
 	o.visit("Overview")
 	o.press("?")
-	o.see("dialog[open]", "Audit log g u")
+	o.see("dialog[open]", "Audit log gu")
 	o.closeDialog()
 	o.press("gq")
 	o.loaded("Queues")
@@ -48,7 +42,7 @@ func keyboard(o operator) {
 	o.see(rows("Queues")+":nth-child(2)", "exports", "web2", "open")
 	o.focusIs("Hold exports on web2")
 
-	o.press("/", "exports") // each of these letters is a shortcut elsewhere
+	o.press("/", kb.Backspace, "exports") // chromedp types the slash although the page refuses it; p, r and t are shortcuts elsewhere
 	o.count(rows("Queues"), 2)
 	o.focusIs("Queue, application or instance")
 	o.see(".connection", "Live")
@@ -167,52 +161,4 @@ func signingInAndOut(o operator) {
 	o.see(".signin [role=alert]", "link")
 	o.until(`(link) => location.href = link`, o.link("")) // as if pasted into the same tab
 	o.loaded("Overview")
-}
-
-const threeMembers = `{"members": [
-	{"id": "a", "name": "db1", "address": "10.0.0.1:3200", "leader": true, "voter": true, "lag": 0, "reachable": true},
-	{"id": "b", "name": "db2", "address": "10.0.0.2:3200", "leader": false, "voter": true, "lag": 1200, "reachable": true},
-	{"id": "c", "name": "db3", "address": "10.0.0.3:3200", "leader": false, "voter": true, "lag": 0, "reachable": false}]}`
-
-// throughProxy reaches the system through a proxy that can hang up, and that stands in for a cluster's list of members.
-func throughProxy(o operator) {
-	o.excuse(`/v1/.*(net::ERR_|status of 50)`)
-	var cut atomic.Bool
-	forward := httputil.NewSingleHostReverseProxy(testenv.Must(url.Parse(o.system.AdminURL)))
-	forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case cut.Load():
-			panic(http.ErrAbortHandler)
-		case r.URL.Path == "/v1/cluster":
-			_, _ = io.WriteString(w, threeMembers) // fails only when the browser has left
-		default:
-			forward.ServeHTTP(w, r)
-		}
-	}))
-	defer proxy.Close()
-	defer o.do(chromedp.Navigate("about:blank"))
-
-	o.signIn("", "--url", proxy.URL)
-	o.see(".central", "2 of 3 members in touch")
-	o.see(".central li", "db1", "leader")
-	o.see(".central li", "db2", "1,200 behind", "follower")
-	o.see(".problems .notice", "db3 is unreachable")
-	o.until(`() => /^\(\d+\) Overview/.test(document.title)`)
-
-	o.visit("Queues")
-	cut.Store(true)
-	o.press("r")
-	o.see("[role=alert]", "Central services do not answer", "What you see is from")
-	o.see(".connection", "Reconnecting")
-	o.see(".stale "+rows("Queues"), "exports")
-	o.activate("Hold exports on web1")
-	o.see("dialog[open]")
-	o.activate("Hold")
-	o.see("dialog[open] [role=alert]", "may have taken effect")
-	o.closeDialog()
-
-	cut.Store(false)
-	o.see(".connection", "Live")
-	o.count("main [role=alert], .stale", 0)
 }

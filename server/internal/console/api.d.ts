@@ -132,7 +132,7 @@ export interface Actions {
   "apps/*/promote": [Nothing, Rollout];
   "apps/*/stop": [Nothing, Rollout];
   "apps/*/start": [Nothing, Rollout];
-  "locks/remove": [{ owner: string } & Partial<Pick<Lock, "name" | "key" | "mode">>, { removed: number; more: boolean }];
+  "locks/remove": [Pick<Lock, "name" | "key" | "mode" | "owner">, { removed: number; more: boolean }];
   "queues/*/hold": [{ at: string; instance?: string }, Obeyed];
   "queues/*/release": [{ instance?: string }, Obeyed];
   "queues/*/resize": [{ parallel?: number; length?: number; wait?: string }, unknown];

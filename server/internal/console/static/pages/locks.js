@@ -185,6 +185,9 @@ const removeLock = (lock) => confirm({
   async run() {
     const { name, key, mode, owner } = lock;
     const { removed } = await post("locks/remove", { name, key, mode, owner });
+    if (!removed && keyText(lock).includes("\ufffd")) {
+      throw new Error("nothing was removed, probably because the key is not UTF-8; use weft locks --remove --owner");
+    }
     return removed ? "Removed the lock" : "The lock had already ended";
   },
 });

@@ -22,10 +22,10 @@ export const overviewPage = definePage({ id: "", title: "Overview", menu: { icon
     const latency = last?.requests ? last.total : undefined;
     return [
       problems.length > 0 && h("div.stack.problems", {},
-        problems.slice(0, problemsShown).map(({ tone, page, text }) => notice(tone, text, page && h("a", { href: href(page) }, "Look"))),
+        problems.slice(0, problemsShown).map(({ tone, page, text }) => notice(tone, text, page && h("a", { href: href(page) }, "View"))),
         problems.length > problemsShown && h("p.faint", {}, `And ${count(problems.length - problemsShown)} more.`)),
       tiles(
-        ["Requests per second", last ? compact(last.rate) : none, last?.requests ? `${percent((last.errors ?? 0) / last.requests)} errors` : "no traffic", href("traffic")],
+        ["Requests/s", last ? compact(last.rate) : none, last?.requests ? `${percent((last.errors ?? 0) / last.requests)} errors` : "no traffic", href("traffic")],
         ["99th percentile", latency ? micros(latency.p99_us) : none, latency && `median ${micros(latency.p50_us)}`, href("traffic", { figure: "p99_us" })],
         ["Workers", `${count(sum(apps, (app) => app.serving))} of ${count(sum(apps, (app) => app.wanted))}`, `on ${plural(instances.length, "instance")}`, href("instances")],
         ["Queued", count(sum(queues, (queue) => queue.waiting)), `${count(sum(queues, (queue) => queue.running))} running`, href("queues")],

@@ -68,8 +68,11 @@ export function chart({ label, times, series, format, style }) {
     let [line, area] = ["", ""];
     for (const run of runs(values)) {
       const top = `M${run.map((i) => point(i, tops[layer]?.[i] ?? 0)).join("L")}`;
-      line += `${top}h0`; // so that a lone point is a dot
-      area += `${top}L${run.toReversed().map((i) => point(i, base(layer, i))).join("L")}Z`;
+      const outline = `${top}L${run.toReversed().map((i) => point(i, base(layer, i))).join("L")}`;
+      area += `${outline}Z`;
+      // A lone point has no area, so it is a dot, or in a stack a stroke.
+      if (style !== "stacked") line += `${top}h0`;
+      else if (run.length === 1) line += outline;
     }
     return h("g", { class: `hue-${hue}` }, style !== "lines" && h("path.area", { d: area }), h("path.line", { d: line }));
   });
