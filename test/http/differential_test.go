@@ -41,8 +41,9 @@ func (c *client) pipeline(requests ...string) string {
 			// How much of a cut reply had left is a matter of buffer sizes.
 			return transcript.String() + "cut"
 		}
-		if body := varying.ReplaceAllString(r.body, "_"); len(body) > 4000 {
-			sum, _ := pattern.Sum(strings.NewReader(body))
+		// Under the race detector a regular expression takes seconds for a megabyte.
+		if r.body = varying.ReplaceAllString(pattern.Abridge(r.body), "_"); len(r.body) > 4000 {
+			sum, _ := pattern.Sum(strings.NewReader(r.body))
 			r.body = fmt.Sprint(sum)
 		}
 		fmt.Fprintf(&transcript, "%+v\n", r)

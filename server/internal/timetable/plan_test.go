@@ -1,6 +1,7 @@
 package timetable
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -44,14 +45,15 @@ func TestEveryTickIsRunOrSkippedOnce(t *testing.T) {
 }
 
 func TestLongOutageEndsAtItsLatestTick(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		table, start := testenv.Must(Parse("*/2 * * * * *", "UTC")), at("2027-01-01T00:00:00Z")
-		now := start.Add(time.Duration(rapid.Int64Range(3*mostCounted*1000, 1e11).Draw(t, "ms")) * time.Millisecond)
+	table, start := testenv.Must(Parse("*/2 * * * * *", "UTC")), at("2027-01-01T00:00:00Z")
+	random := rand.New(rand.NewPCG(1, 1))
+	for ms := int64(3 * mostCounted * 1000); ms < 1e11; ms += ms + random.Int64N(ms) {
+		now := start.Add(time.Duration(ms) * time.Millisecond)
 		plan := Plan{Next: start}
 		if plan.Due(table, now, 0, 0) || !plan.Next.Equal(now.Truncate(2*time.Second)) || plan.Skipped != mostCounted {
 			t.Fatalf("at %v: %+v", now, plan)
 		}
-	})
+	}
 }
 
 func TestChangedTimetable(t *testing.T) {

@@ -3,9 +3,11 @@
 package pattern
 
 import (
+	"fmt"
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
+	"strings"
 )
 
 var period = func() (text [65521]byte) {
@@ -29,8 +31,30 @@ func Reader(size int) io.Reader { return io.LimitReader(new(endless), int64(size
 
 // String returns the first size bytes.
 func String(size int) string {
-	text, _ := io.ReadAll(Reader(size)) // never fails
+	text := make([]byte, size)
+	_, _ = io.ReadFull(Reader(size), text) // never fails
 	return string(text)
+}
+
+// Abridge replaces each long run of the pattern's letters in a text with its digest.
+func Abridge(text string) string {
+	const long = 1000
+	var short strings.Builder
+	for start := 0; start < len(text); {
+		end := start
+		for end < len(text) && 'a' <= text[end] && text[end] <= 'z' {
+			end++
+		}
+		if end-start < long {
+			end = min(end+1, len(text))
+			short.WriteString(text[start:end])
+		} else {
+			digest, _ := Sum(strings.NewReader(text[start:end])) // never fails
+			fmt.Fprint(&short, digest)
+		}
+		start = end
+	}
+	return short.String()
 }
 
 // Digest is the length and checksum of a body.
