@@ -61,6 +61,8 @@ type Options struct {
 	Limits Limits
 	Logger *slog.Logger
 	Audit  func(who, action, target, detail string) // must not wait
+	// Confirm, if set, fails once other central services have taken over.
+	Confirm func() error
 
 	LeastLog int64 // for tests: the size below which the log gets no checkpoint
 }
@@ -223,6 +225,10 @@ func (s *Service) seal(r *round) {
 
 func (s *Service) finish(ctx context.Context, r *round) bool {
 	if r.commitLocks != nil && r.commitLocks() != nil { // which stops central services
+		return false
+	}
+	// A write or a commit would show as well that the answers are not stale.
+	if confirm := s.options.Confirm; confirm != nil && r.batch == nil && r.commitLocks == nil && len(r.outlets) > 0 && confirm() != nil {
 		return false
 	}
 	if r.batch != nil {

@@ -70,7 +70,7 @@ func (c *connection) callCentral(f *protocol.MessageFrame) {
 		var answer protocol.MessageFrame
 		switch output, failure := s.invoke(ctx, &c.session.Peer, name, input); {
 		case failure != nil:
-			answer.Failure = failure
+			answer.Failure, answer.Away = failure, failure == errDeposed // the client then asks the next leader
 		case len(output) > protocol.MaxMessage:
 			answer.Failure = protocol.MaybeRun(protocol.CallTooLarge, "the output of %s has %d bytes; the limit is %d", name, len(output), protocol.MaxMessage)
 		default:

@@ -8,6 +8,8 @@ import (
 	"github.com/weft/weft/protocol"
 )
 
+var errDeposed = protocol.NotRun(protocol.CallUnavailable, "this member of central services no longer leads")
+
 type peerKey struct{}
 
 // PeerOf returns who has called a function of central services.
@@ -36,9 +38,24 @@ func (s *Server) CallAs(ctx context.Context, peer Peer, function string, input [
 // invoke runs a function for a peer that may call it.
 func (s *Server) invoke(ctx context.Context, peer *Peer, function string, input []byte) (output []byte, failure *protocol.CallError) {
 	ctx = context.WithValue(context.WithValue(ctx, failureKey{}, &failure), peerKey{}, peer)
+	if s.confirm() != nil {
+		return nil, errDeposed
+	}
 	output, err := s.functions.Call(ctx, function, input)
+	if err != nil {
+		if err := s.confirm(); err != nil { // which explains the failure, and the next leader may do better
+			return nil, protocol.MaybeRun(protocol.CallLost, "%v", err)
+		}
+	}
 	if failure == nil {
 		failure, _ = errors.AsType[*protocol.CallError](err)
 	}
 	return output, failure
+}
+
+func (s *Server) confirm() error {
+	if s.options.Confirm == nil {
+		return nil
+	}
+	return s.options.Confirm()
 }

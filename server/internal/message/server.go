@@ -43,6 +43,8 @@ type Options struct {
 	Logger   *slog.Logger
 	// Note, if set, sees each event of a member. It must not wait, nor keep the member.
 	Note func(protocol.MemberEventKind, *protocol.Member)
+	// Confirm, if set, fails once other central services have taken over. Every function waits for it.
+	Confirm func() error
 	// Audit, if set, records each attempt to change a group.
 	Audit func(ctx context.Context, action, target, detail string, err error)
 }
