@@ -35,25 +35,25 @@ func (n *Node) keepWatch() {
 		n.standForElection()
 	}
 	timeout := n.options.ElectionTimeout
-	for probed := (time.Time{}); n.pause(timeout / 10); {
+	for n.pause(timeout / 10) {
 		leader, _, _ := n.Leader()
 		switch heard := n.raft.LastContact(); {
 		case leader.ID == n.options.Identity.Self.ID:
 			n.promoteNewcomers()
-		case leader.ID != "" && !heard.Equal(probed) && time.Since(heard) > timeout/4:
-			probed = heard
+		case leader.ID != "" && time.Since(heard) > timeout/4:
 			n.succeedIfDead(leader, heard)
 		}
 	}
 }
 
-// succeedIfDead spares the wait for the election timeout if the leader's host says that nothing
-// listens on its port. The voters stand one after another, so that they do not split the vote.
+// succeedIfDead spares the wait for the election timeout if nothing listens on the leader's port, or
+// it has restarted and says that it does not lead. The voters stand one after another, so that they do not split the vote.
 func (n *Node) succeedIfDead(leader memberlink.Member, heard time.Time) {
 	timeout := n.options.ElectionTimeout
 	ctx, cancel := context.WithTimeout(n.life, timeout/4)
 	defer cancel()
-	if _, err := n.options.Link.Ask(ctx, leader, memberlink.Enquire); !errors.Is(err, syscall.ECONNREFUSED) {
+	answer, err := n.options.Link.Ask(ctx, leader, memberlink.Enquire)
+	if dead := errors.Is(err, syscall.ECONNREFUSED) || err == nil && answer.Leader.ID == ""; !dead {
 		return
 	}
 	heirs := slices.DeleteFunc(n.Members(), func(m Status) bool { return !m.Voter || m.ID == leader.ID })
