@@ -94,6 +94,7 @@ func (c *connection) runUnderLease(r *protocol.Request, reply *protocol.Reply) (
 		err = table.Watch(b, &request)
 	case protocol.TypeRenew:
 		err = table.Renew(c.lease)
+		c.tellMembers()
 	case protocol.TypeEndLease:
 		err = table.End(b, c.lease)
 	}
