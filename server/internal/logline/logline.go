@@ -180,11 +180,11 @@ func parsePlain(line string) Record {
 
 // addTrailing adds the attributes after a message that is not quoted. They begin at its first word with an "=".
 func (r *Record) addTrailing(text string) {
-	equals := strings.IndexByte(text, '=')
-	if equals < 0 {
+	before, _, found := strings.Cut(text, "=")
+	if !found {
 		return
 	}
-	for rest := text[strings.LastIndexByte(text[:equals], ' ')+1:]; rest != ""; {
+	for rest := text[strings.LastIndexByte(before, ' ')+1:]; rest != ""; {
 		a, after, ok := cutAttribute(rest)
 		if !ok {
 			r.Attributes = nil
