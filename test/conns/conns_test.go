@@ -26,6 +26,8 @@ const (
 	delay = 100 * time.Millisecond
 
 	settings = `
+[instance]
+name = "site"
 [app]
 hang_timeout = "10m"
 [[http.listeners]]
@@ -95,7 +97,7 @@ func waited(c server.Connection) bool { return reaches(c.KernelWait, delay+time.
 
 func (s site) pausedICM(t *testing.T) {
 	old := s.far.dial(t, "tcp", front).get("/")
-	resume := pause(t, s.Running("icm"))
+	resume := systemtest.Pause(t, s.Running("icm"))
 	old.ask("/paused/first")
 	old.await(s.System, "the first request to wait", waited)
 	sentSecond := time.Now()
@@ -103,8 +105,8 @@ func (s site) pausedICM(t *testing.T) {
 	fresh := s.far.dial(t, "tcp", front)
 	fresh.ask("/paused/fresh")
 	fresh.await(s.System, "the new connection to wait", func(c server.Connection) bool { return c.State == "queued" && waited(c) })
-	if slowest := printed[row](t, s.System, "conns", "--limit", "1"); len(slowest) != 1 || slowest[0].Remote != old.LocalAddr().String() {
-		t.Errorf("the slowest is not %s: %+v", old.LocalAddr(), slowest)
+	if slowest, rows := printed(t, s.System, anyRow, "conns", "--instance", "site", "--limit", "1"); len(rows) != 1 || slowest.Remote != old.LocalAddr().String() {
+		t.Errorf("the slowest is not %s: %+v", old.LocalAddr(), rows)
 	}
 	resume()
 	old.receive()
@@ -161,7 +163,7 @@ func (s site) lostRequest(t *testing.T) {
 }
 
 func (s site) pausedCentral(t *testing.T) {
-	resume := pause(t, s.Running("central"))
+	resume := systemtest.Pause(t, s.Running("central"))
 	locks, admin := s.near.dial(t, "tcp", s.Central), s.near.dial(t, "tcp", strings.TrimPrefix(s.AdminURL, "http://"))
 	locks.write("\x01") // too little to be refused
 	admin.ask("/v1/locks")
@@ -169,7 +171,6 @@ func (s site) pausedCentral(t *testing.T) {
 		v.await(s.System, "the bytes to wait", waited)
 	}
 	resume()
-	admin.receive()
 	for port, v := range map[string]visitor{"central": locks, "admin": admin} {
 		v.await(s.System, "the wait to be noted", func(c server.Connection) bool {
 			return c.Instance == "central" && c.Port == port && c.Unread == 0 && reaches(c.KernelWait, delay) && reaches(c.AcceptWait, delay)
@@ -181,7 +182,7 @@ func (s site) pausedCentral(t *testing.T) {
 func (s site) killedICM(t *testing.T) {
 	s.far.dial(t, "tcp", front).get("/")
 	icm := s.Running("icm")
-	pause(t, icm)
+	systemtest.Pause(t, icm)
 	v := s.far.dial(t, "tcp", front)
 	v.ask("/inherited")
 	v.await(s.System, "the request to wait", waited)
@@ -223,7 +224,6 @@ listen unix
 	systemtest.Start(t, exec.Command("sh", "-c", "exec "+s.near.enter()+` haproxy -db -f "$0"`, proxy))
 	overTCP, overUnix := s.far.dial(t, "tcp", "10.78.0.1:9001").get("/unprivileged"), s.far.dial(t, "tcp", "10.78.0.1:9002").get("/")
 
-	overTCP.await(s.System, "the other instance to be listed", func(server.Connection) bool { return true })
 	for _, asked := range []*systemtest.System{s.System, plain} {
 		got := overTCP.printedRow(asked)
 		if got.Instance != "plain" || !strings.HasPrefix(got.Proxy, "127.0.0.1:") || got.Source != "tcp_info" || got.RTT <= 0 || got.KernelWait != nil {
@@ -233,16 +233,14 @@ listen unix
 	if got := overUnix.printedRow(plain); got.Source != "none" || got.Proxy != "@" {
 		t.Errorf("over a Unix socket: %+v", got)
 	}
-	if rows := printed[row](t, plain, "conns", "--instance", "central"); len(rows) == 0 || slices.ContainsFunc(rows, func(r row) bool { return r.Instance != "central" }) {
+	if _, rows := printed(t, plain, anyRow, "conns", "--instance", "central"); slices.ContainsFunc(rows, func(r row) bool { return r.Instance != "central" }) {
 		t.Errorf("of central services: %+v", rows)
 	}
-	systemtest.Contains(t, s.Run("conns"), overTCP.LocalAddr().String()+" via 127.0.0.1:", "(proxy)", "round trip and the other figures are the proxy's",
+	systemtest.Contains(t, awaitText(t, s.System, overTCP.LocalAddr().String()+" via 127.0.0.1:", "conns"), "(proxy)", "round trip and the other figures are the proxy's",
 		"plain: Kernel wait", "the controller lacks CAP_BPF and CAP_PERFMON")
 	stages := stagesOf(t, plain, "/unprivileged")
 	if _, measured := stages["kernel_wait"]; measured || stages["network"] <= 0 {
 		t.Errorf("stages: %v", stages)
 	}
-	if output, err := s.Command("conns", "--instance", "plian").CombinedOutput(); err == nil || !strings.Contains(string(output), "plain") {
-		t.Errorf("for a misspelt instance: %v: %s", err, output)
-	}
+	awaitText(t, s.System, "plain", "conns", "--instance", "plian")
 }

@@ -124,23 +124,41 @@ type row struct {
 	Unread      int64  `json:"unread_bytes"`
 }
 
-func printed[Row any](t *testing.T, s *systemtest.System, command ...string) (rows []Row) {
+// printed repeats a command until its rows have one that is wanted: a process that stalls misses a listing.
+func printed[Row any](t *testing.T, s *systemtest.System, wanted func(Row) bool, command ...string) (found Row, rows []Row) {
 	t.Helper()
-	output, err := s.Command(append(command, "--json")...).Output()
-	testenv.Check(t, err)
-	testenv.Check(t, json.Unmarshal(output, &rows))
-	return rows
+	testenv.Eventually(t, fmt.Sprint("a row of weft ", command), func() bool {
+		output, err := s.Command(append(command, "--json")...).Output()
+		if rows = nil; err != nil {
+			return false
+		}
+		testenv.Check(t, json.Unmarshal(output, &rows))
+		return slices.ContainsFunc(rows, func(r Row) bool {
+			found = r
+			return wanted(r)
+		})
+	})
+	return found, rows
 }
+
+func anyRow(row) bool { return true }
 
 // printedRow returns the visitor's row, as the command prints it.
 func (v visitor) printedRow(s *systemtest.System) row {
 	v.t.Helper()
-	rows := printed[row](v.t, s, "conns")
-	i := slices.IndexFunc(rows, func(r row) bool { return r.Remote == v.LocalAddr().String() })
-	if i < 0 {
-		v.t.Fatalf("%s is not among %+v", v.LocalAddr(), rows)
-	}
-	return rows[i]
+	found, _ := printed(v.t, s, func(r row) bool { return r.Remote == v.LocalAddr().String() }, "conns")
+	return found
+}
+
+// awaitText repeats a command until its output has a text, and returns that output.
+func awaitText(t *testing.T, s *systemtest.System, text string, command ...string) string {
+	t.Helper()
+	var output []byte
+	testenv.Eventually(t, fmt.Sprint("weft ", command, " to say ", text), func() bool {
+		output, _ = s.Command(command...).CombinedOutput() // the text says enough
+		return strings.Contains(string(output), text)
+	})
+	return string(output)
 }
 
 func listing(t *testing.T, s *systemtest.System) server.ConnectionListing {
@@ -172,24 +190,8 @@ func stagesOf(t *testing.T, s *systemtest.System, path string) map[string]time.D
 		Path   string                   `json:"path"`
 		Stages map[string]time.Duration `json:"stages_ns"`
 	}
-	var stages map[string]time.Duration
-	testenv.Eventually(t, "weft slow to list "+path, func() bool {
-		return slices.ContainsFunc(printed[slow](t, s, "slow", "--limit", "100"), func(r slow) bool {
-			stages = r.Stages
-			return r.Path == path
-		})
-	})
-	return stages
-}
-
-// pause stops a process until resume.
-func pause(t *testing.T, pid int) (resume func()) {
-	t.Helper()
-	testenv.Check(t, unix.Kill(pid, unix.SIGSTOP))
-	testenv.Eventually(t, "the process to stop", func() bool { return systemtest.EveryThread(pid, "T") })
-	resume = func() { _ = unix.Kill(pid, unix.SIGCONT) } // it may have been killed
-	t.Cleanup(resume)
-	return resume
+	found, _ := printed(t, s, func(r slow) bool { return r.Path == path }, "slow", "--limit", "100")
+	return found.Stages
 }
 
 // confined is a systemtest prefix under which root has only the capabilities named, as a service's user would.
