@@ -260,7 +260,7 @@ func (k *link) handleFrame(batch []byte) ([]byte, error) {
 	switch frame.Type {
 	case protocol.TypeHTTPReply:
 		data, flags, rest := k.gatherReply(frame, rest)
-		if err = x.reply(data, flags); err != nil {
+		if err = x.reply(data, flags, len(rest) > 0); err != nil {
 			x.request.Reset()
 		}
 		return rest, err

@@ -47,10 +47,8 @@ type loop struct {
 	kernel    kernelwatch.Watcher
 
 	recorder *latency.Recorder // nil unless requests are timed
-	clock    shm.Clock
-	stamp    shm.Time // its latest reading
-	shares   int      // left of that
 	bulletin bulletin
+	sharedClock
 
 	bell  shm.Doorbell
 	inbox struct {
@@ -82,7 +80,7 @@ type mail struct {
 }
 
 func newLoop(m *icm, counters *shm.CounterRow) (l *loop, err error) {
-	l = &loop{icm: m, counters: counters, links: map[int]*link{}, received: make([]byte, readSize), now: 1, clock: shm.NewClock()}
+	l = &loop{icm: m, counters: counters, links: map[int]*link{}, received: make([]byte, readSize), now: 1, sharedClock: sharedClock{clock: shm.NewClock()}}
 	l.index, l.plan, l.limits = len(m.loops), new(schedule.Plan), defaultLimits(m.settings)
 	if l.poller, err = netpoll.OpenPoller(); err != nil {
 		return nil, err

@@ -20,8 +20,8 @@ var (
 	errBadCredit      = errors.New("malformed credit")
 )
 
-// reply passes consecutive reply frames to the client in one write.
-func (x *exchange) reply(data *gather, flags protocol.Flags) error {
+// reply passes consecutive reply frames to the client in one write. more says that other frames follow them.
+func (x *exchange) reply(data *gather, flags protocol.Flags, more bool) error {
 	if x.uncredited += data.size; x.uncredited > protocol.HTTPWindow {
 		return errWindowExceeded
 	}
@@ -35,7 +35,7 @@ func (x *exchange) reply(data *gather, flags protocol.Flags) error {
 		}
 	}
 	if flags.Has(protocol.FlagEnd) {
-		x.timeReply(origin, data.size)
+		x.timeReply(origin, data.size, more)
 		x.leaveLink()
 		x.free()
 	} else if flags.Has(protocol.FlagOpenEnded) && c != nil && beginsEventStream(data) {

@@ -16,12 +16,8 @@ import (
 // This file splits the time of each exchange into stages. The worker says how long it held the
 // request, and the rest between the slot and the reply was spent in the rings.
 
-const (
-	// maxDepartures bounds the replies of one connection that are timed until its socket has taken them.
-	maxDepartures = 1024
-	// stampShares is how many further requests may use a reading. For them a few µs of kernel wait count as ring.
-	stampShares = 3
-)
+// maxDepartures bounds the replies of one connection that are timed until its socket has taken them.
+const maxDepartures = 1024
 
 // stamps is what has been measured of an exchange.
 type stamps struct {
@@ -32,22 +28,6 @@ type stamps struct {
 	running, reported bool
 	admitted          bool            // it has waited for a slot or had one
 	outcome           latency.Outcome // of a call
-}
-
-// readClock also keeps the reading, for what follows without a system call between.
-func (l *loop) readClock() shm.Time {
-	l.stamp, l.shares = l.clock.Now(), stampShares
-	return l.stamp
-}
-
-// shareClock lets requests that are read in a row have one stamp. While a worker is
-// still to be woken, the loop has not slept, and its round of events is not over.
-func (l *loop) shareClock() shm.Time {
-	if l.shares == 0 || len(l.unwoken) == 0 {
-		return l.readClock()
-	}
-	l.shares--
-	return l.stamp
 }
 
 func (s *stamps) begin(now shm.Time) {
@@ -142,8 +122,8 @@ type departure struct {
 }
 
 // timeReply follows the delivery of a reply's last frame, which the loop saw in the ring at its latest stamp.
-// origin is nil if the client had left.
-func (x *exchange) timeReply(origin origin, size int) {
+// origin is nil if the client had left. more says that further frames wait.
+func (x *exchange) timeReply(origin origin, size int, more bool) {
 	l, s := x.loop, &x.stamps
 	if !s.running {
 		return
@@ -159,7 +139,7 @@ func (x *exchange) timeReply(origin origin, size int) {
 		}
 	}
 	if client != nil {
-		s.charge(latency.WriteOut, l.readClock())
+		l.timeWrite(s, more && size < smallWrite && client.out.Len() == 0)
 	}
 	if client == nil || client.out.Len() == 0 || client.departures != nil && client.departures.rank >= maxDepartures {
 		x.record()

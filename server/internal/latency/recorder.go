@@ -65,9 +65,11 @@ func (s *Series) Count(outcome Outcome) { s.row.Outcomes[outcome].Add(1) }
 func (s *Series) Record(split *Split, now shm.Time) bool {
 	row := s.row
 	for stage, took := range split {
-		if took >= 0 {
+		if took > 0 {
 			row.Buckets[bucketOf(took)][stage].Add(1)
 			row.Sums[stage].Add(uint64(took))
+		} else if took == 0 {
+			row.Buckets[0][stage].Add(1)
 		}
 	}
 	return split[Total] > s.floor || now >= s.ends

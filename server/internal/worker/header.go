@@ -184,7 +184,10 @@ func (w *response) endHead(sample []byte, whole bool) {
 		w.out = appendField(w.out, "Content-Type", http.DetectContentType(sample))
 	}
 	if !d.hasDate {
-		w.out = append(w.date.Append(append(w.out, "Date: "...), time.Now()), crlf...)
+		now := time.Now()
+		if w.out = append(w.date.Append(append(w.out, "Date: "...), now), crlf...); whole {
+			w.exchange.times.ended = now.Sub(processBegan) // which spares a small reply a reading of its own
+		}
 	}
 	w.appendFraming(framing.encodings)
 	w.appendConnection(&framing)

@@ -55,10 +55,12 @@ func (k *link) timesSize(flags protocol.Flags) int {
 }
 
 func (x *exchange) putTimes(room []byte) {
-	t := &x.times
-	t.ended = clock()
+	t, w := &x.times, x.times.waits.Load()
+	if t.ended == 0 || w != nil {
+		t.ended = clock()
+	}
 	report := protocol.LinkTimes{Held: t.ended - t.began}
-	if w := t.waits.Load(); w != nil {
+	if w != nil {
 		report = protocol.LinkTimes{Held: max(report.Held-w.ring.read(), 0), Locks: w.locks.Total(), Body: w.body.read(), Credit: w.credit.read()}
 	}
 	protocol.Header{Type: protocol.TypeLinkTimes, Stream: x.stream}.Put(room, protocol.LinkTimesSize)
