@@ -1,24 +1,32 @@
 GO ?= go
-LINT_VERSION := v2.15.0
-LINT := $(CURDIR)/bin/tools/golangci-lint-$(LINT_VERSION)
+# conda-forge and the module proxy must both have it.
+LINT_VERSION := 2.12.2
+LINT := $(CURDIR)/bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+TSC := test/console/node_modules/.bin/tsc
 FUZZTIME ?= 30s
 
-# The race detector needs a C compiler; without one the tests run without it.
-RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
-# As in internal/systemtest, which says why.
-UNCHECKED := $(if $(RACE),$(foreach pattern,modernc.org/sqlite/lib modernc.org/libc github.com/klauspost/compress/...,'-gcflags=$(pattern)=-race=false -d=checkptr=0'))
-# Most tests wait for other processes, so more packages than cores can run at once.
-TEST := $(GO) test $(RACE) $(UNCHECKED) -p 4 -vet=off
-
-# Weft has no cgo. Saying so everywhere lets builds, vet and lint share compiled packages.
+# Weft has no cgo. Saying so everywhere lets builds, tests and lint share compiled packages.
 PURE := CGO_ENABLED=0
 # Compilers and linters finish sooner if they collect less often.
 ROOMY := GOGC=400 GOMEMLIMIT=3GiB
 BUILD := $(PURE) $(ROOMY) $(GO) build
-# For other platforms, where only the errors matter.
-TRY_BUILD := $(BUILD) -gcflags='all=-N -l -dwarf=false'
 
-.PHONY: build binaries run test check lint fuzz bench faults clean
+# Checks spend much of their time compiling. They do without debug information, and inline only
+# in Weft and the libraries on its hot paths. Of the patterns that match a package, the last counts.
+INLINED := std github.com/weft/weft/... modernc.org/... golang.org/x/sys/... github.com/klauspost/... github.com/panjf2000/... github.com/cespare/...
+QUICK := $(shell $(GO) env GOFLAGS) '-gcflags=all=-dwarf=false -l' $(INLINED:%=-gcflags=%=-dwarf=false)
+# In the environment, so that the programs which tests build share compiled packages with them.
+CHECKING := $(ROOMY) GOFLAGS="$(QUICK)"
+
+# The race detector needs a C compiler; without one the tests run without it.
+RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
+# internal/systemtest/build.go says why some packages are spared it.
+RACED := $(if $(RACE),$(RACE) $(foreach pattern,$(shell cat internal/systemtest/unchecked.txt),'-gcflags=$(pattern)=-race=false -d=checkptr=0'))
+# Most tests wait for other processes, so more packages than cores can run at once.
+TESTING := -p 4 -vet=off -exec 'env -u GOGC -u GOMEMLIMIT GORACE=atexit_sleep_ms=0'
+TEST := WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(CHECKING) $(GO) test
+
+.PHONY: build binaries run generate tools compile test check cross lint fuzz bench faults clean
 
 build: binaries
 	$(BUILD) -C bench -o ../bin/ ./weft-bench-app
@@ -30,26 +38,55 @@ binaries:
 run: binaries
 	exec bin/weft up bin/shop
 
+generate:
+	tools/ebpf/generate
+
+tools: $(LINT) $(TSC)
+
+# Compiles what test and lint both need, so that they can then run side by side.
+compile:
+	$(CHECKING) $(GO) list $(RACED) -export -test ./... >/dev/null
+	$(CHECKING) $(PURE) $(GO) list -export -deps ./cmd/weft >/dev/null
+	$(CHECKING) $(PURE) $(GO) list -C bench -export -test ./... >/dev/null
+	$(CHECKING) $(GO) list -C test/console $(RACED) -export -test ./... >/dev/null
+
 # Of the harness, only the load generator gets the race detector, which would compile every peer's client again.
 test:
-	WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(TEST) ./...
-	$(PURE) $(GO) test -C bench -vet=off ./...
-	cd bench && $(TEST) ./internal/load
+	$(TEST) $(RACED) $(TESTING) ./...
+	$(TEST) -C test/console $(RACED) $(TESTING) ./...
+	$(PURE) $(TEST) -C bench $(TESTING) ./...
+	$(TEST) -C bench $(RACED) $(TESTING) ./internal/load
 
-check:
-	$(PURE) $(ROOMY) $(GO) vet ./...
-	$(PURE) $(ROOMY) $(GO) vet -C bench ./...
-	$(BUILD) ./...
-	GOARCH=arm64 $(TRY_BUILD) ./...
-	GOOS=darwin $(TRY_BUILD) ./client/... ./protocol/... ./server/app/... ./examples/...
+PORTABLE := ./client/... ./protocol/... ./server/app/... ./examples/...
+
+check: $(TSC)
+	$(CHECKING) $(PURE) $(GO) build -o bin/tools/ ./tools/typecheck
+	$(ROOMY) $(PURE) bin/tools/typecheck ./...
+	$(ROOMY) $(PURE) GOARCH=arm64 bin/tools/typecheck ./...
+	$(ROOMY) $(PURE) GOOS=darwin bin/tools/typecheck $(PORTABLE)
+	$(TSC) --project test/console
+
+cross:
+	GOARCH=arm64 $(BUILD) ./...
+	GOOS=darwin $(BUILD) $(PORTABLE)
+
+# The linter, which includes go vet, needs every package compiled. With the flags of test, they are already.
+LINT_RACED := $(ROOMY) GOFLAGS="$(QUICK) $(RACED)" $(LINT)
 
 lint: $(LINT)
-	$(PURE) $(ROOMY) $(LINT) run ./...
-	cd bench && $(PURE) $(ROOMY) $(LINT) run ./...
+	$(LINT_RACED) run ./...
+	cd test/console && $(LINT_RACED) run ./...
+	cd bench && $(CHECKING) $(PURE) $(LINT) run ./...
 
+# Building it takes a minute.
 $(LINT):
-	GOBIN=$(@D) $(PURE) $(ROOMY) $(GO) install -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
-	mv $(@D)/golangci-lint $@
+	command -v micromamba >/dev/null && \
+		micromamba create -q -y -p $(@D:%/bin=%) --override-channels -c conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN=$(@D) $(PURE) $(ROOMY) $(GO) install -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+$(TSC): test/console/package-lock.json
+	npm ci --prefix test/console --no-audit --no-fund --silent
+	touch $@
 
 fuzz:
 	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
