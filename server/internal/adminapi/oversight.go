@@ -95,12 +95,13 @@ func (s *Server) listCaches(c call) (cacheList, error) {
 }
 
 func (s *Server) listSlow(c call) (slowList, error) {
-	query, queryErr := readQuery(c, "instance", "app", "limit")
+	query, queryErr := readQuery(c, "instance", "app", "since", "limit")
+	since, sinceErr := parseTime(query, "since")
 	limit, err := parseLimit(query, defaultSlowRows, latency.MaxSlowListed)
-	if err := cmp.Or(queryErr, err); err != nil {
+	if err := cmp.Or(queryErr, sinceErr, err); err != nil {
 		return slowList{}, err
 	}
-	filter := latency.SlowFilter{App: query["app"], Limit: limit}
+	filter := latency.SlowFilter{App: query["app"], Since: since, Limit: limit}
 	answers, err := invoke[[]overseen](s, c, orders.Ask, struct {
 		orders.Order
 		Slow latency.SlowFilter `json:"slow"`
