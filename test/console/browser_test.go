@@ -31,7 +31,8 @@ func startBrowser(t *testing.T) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.StartTimeout(testenv.Patience), chromedp.WindowSize(1200, 800),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("force-prefers-reduced-motion", true))
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("force-prefers-reduced-motion", true),
+		chromedp.Flag("blink-settings", "preferredColorScheme=1")) // light, whatever the desktop has
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
 	b := &browser{ctx: ctx}
@@ -211,10 +212,17 @@ func (t tab) told(outcome ...string) {
 	t.until(`(...parts) => outcomes.some((text) => parts.every((part) => text.includes(part))) && outcomes.splice(0)`, outcome...)
 }
 
+// leave closes the console, which would otherwise complain of a server that ends.
+func (t tab) leave() {
+	t.Helper()
+	t.do(chromedp.Navigate("about:blank"))
+}
+
 // open loads the console afresh.
 func (t tab) open(url string) {
 	t.Helper()
-	t.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
+	t.leave()
+	t.do(chromedp.Navigate(url))
 	t.until(`() => {
 		window.outcomes = [];
 		new MutationObserver((changes) => outcomes.push(...changes.flatMap((c) => [...c.addedNodes].map((n) => n.textContent))))

@@ -76,7 +76,7 @@ func locks(o operator) {
 func manyLocks(o operator) {
 	var requests []client.Request
 	for i := range 250 {
-		requests = append(requests, client.Exclusive("orders", strconv.Itoa(i)))
+		requests = append(requests, client.Exclusive("orders", "#"+strconv.Itoa(i)))
 	}
 	o.lock(o.dial("import"), append(requests, client.Shared("prices"))...)
 
@@ -97,10 +97,10 @@ func manyLocks(o operator) {
 	o.see(".pager", "1 found")
 	o.activate("Remove the filter name prices")
 	o.see(".pager", "100 of 251 matches")
-	o.fill("Name, key, label or host", "24")
-	o.see(".pager", "13 found")
+	o.fill("Name, key, label or host", "#24")
+	o.see(".pager", "11 found")
 	o.activate("Lock")
-	o.see(rows("Held locks")+":first-child", "orders 24 ")
+	o.see(rows("Held locks")+":first-child", "orders #24 ")
 
 	o.excuse(`/v1/(locks/search|waiters)\?.*owner=nobody.*status of 400`)
 	o.until(`() => location.hash = "#/locks?owner=nobody"`)

@@ -52,6 +52,7 @@ func TestConsole(t *testing.T) {
 	second := systemtest.Launch(t, systemtest.Options{Join: system.Central, Token: system.Token("admin"), Plain: true, Config: fmt.Sprintf(config, "web2")})
 	second.AwaitOutput(`msg=serving `)
 	operator{tab{t, b}, system, second}.signIn("")
+	defer tab{t, b}.leave()
 
 	for _, step := range []struct {
 		name string

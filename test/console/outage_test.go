@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/weft/weft/internal/pgtest"
 	"github.com/weft/weft/internal/systemtest"
 	"github.com/weft/weft/internal/testenv"
@@ -43,7 +41,7 @@ func disconnection(o operator) {
 		forward.ServeHTTP(w, r)
 	}))
 	defer proxy.Close()
-	defer o.do(chromedp.Navigate("about:blank"))
+	defer o.leave()
 
 	o.signIn("", "--url", proxy.URL)
 	o.visit("Queues")
@@ -67,7 +65,7 @@ func disconnection(o operator) {
 func cluster(o operator) {
 	o.excuse(failedCalls)
 	members := systemtest.UpCluster(o, 3, systemtest.Options{Database: pgtest.URL(o), Plain: true})
-	defer o.do(chromedp.Navigate("about:blank"))
+	defer o.leave()
 	leader := members.Leader()
 	others := slices.DeleteFunc(slices.Clone(members.Members), func(m *systemtest.System) bool { return m == leader })
 	o.system = others[0]

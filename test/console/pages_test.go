@@ -43,7 +43,7 @@ func queues(o operator) {
 	o.see(rows("Queues"), "exports", "web1", "held at exit", "1 / 7")
 	o.see(rows("Queues"), "exports", "web2", "open")
 	o.visit("Overview")
-	o.see(".problems .notice", "exports on web1 is held at exit; 1 waiting")
+	o.see(".problems .notice", "exports on web1 is held at exit", "1 waiting")
 	o.see("nav a", "Queues 1")
 
 	o.visit("Queues")
@@ -59,6 +59,7 @@ func queues(o operator) {
 	o.weft("queue release exports")
 
 	o.visit("Traffic")
+	o.activate("All kept")
 	o.fill("Path, client or request ID", "queued")
 	o.count(rows("Slowest requests"), 1)
 	o.see(rows("Slowest requests"), "GET /export/", "onerror", "404")
@@ -114,6 +115,7 @@ func daemons(o operator) {
 
 	o.visit("Daemons")
 	o.activate("With parked messages")
+	o.see(rows("Daemons"), "counter/visits", " 0 3 add is") // none pending, all parked
 	o.count(rows("Daemons"), 1)
 	o.activate("Restart counter/visits")
 	o.confirm("Restart", "Restarted counter/visits")

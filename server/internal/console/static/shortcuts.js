@@ -26,7 +26,7 @@ export function onKey(event) {
   if (!identity || event.ctrlKey || event.metaKey || event.altKey || key === "Shift" || !(target instanceof HTMLElement)) return;
   const afterGo = going;
   going = false;
-  if (target.closest("dialog")) return;
+  if (target.closest("dialog[open]")) return;
   if (target.matches("input, select")) {
     if (key === "Escape") {
       event.preventDefault(); // which would empty a search

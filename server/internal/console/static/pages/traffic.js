@@ -1,5 +1,7 @@
 /** @import { Point, SlowRequest } from "../../api" */
+/** @import { Get } from "../client.js" */
 import { may } from "../account.js";
+import { now } from "../client.js";
 import { h } from "../dom.js";
 import { micros, moment, percent, sum } from "../format.js";
 import { definePage } from "../page.js";
@@ -11,10 +13,18 @@ import { card, code, empty, facts, timestamp, toned, twoLines, unanswered } from
 import { latest, loadTraffic, lockWait, meanOf, rateChart, stageChart, stages } from "../ui/stages.js";
 import { numberColumn, table, textColumn } from "../ui/table.js";
 
+const periodMs = () => 60_000 * ({ 1: 1, 15: 15 }[param("minutes")] ?? 5);
+
+/** @param {Get} get */
+function loadSlow(get) {
+  const ms = { hour: 3_600_000, all: Infinity }[param("slow")] ?? periodMs();
+  return get("slow", { app: param("app"), instance: param("instance"), since: new Date(Math.max(0, now() - ms)).toISOString() });
+}
+
 export const trafficPage = definePage({ id: "traffic", title: "Traffic", menu: { icon: "pulse", key: "t" } },
-  (get) => Promise.all([loadTraffic(get, param("app"), param("instance")), may("admin") && get("slow", { app: param("app"), instance: param("instance") })]),
+  (get) => Promise.all([loadTraffic(get, param("app"), param("instance")), may("admin") && loadSlow(get)]),
   ([traffic, slow]) => {
-    const points = latest(traffic.points, 60_000 * (Number(param("minutes")) || 5));
+    const points = latest(traffic.points, periodMs());
     const figure = param("figure");
     return [
       h("div.controls", {},
@@ -25,7 +35,8 @@ export const trafficPage = definePage({ id: "traffic", title: "Traffic", menu: {
       card("Latency by stage", segments("figure", "Figure", [["", "Mean"], ["p50_us", "Median"], ["p99_us", "99th"]]),
         stageChart(points, figure === "p50_us" || figure === "p99_us" ? figure : "mean_us")),
       h("div.pair", {}, card("Rate", undefined, rateChart(points)), card("Where the time goes", undefined, stageTable(points))),
-      card("Slowest requests", slow && searchBox("q", "Path, client or request ID"),
+      card("Slowest requests",
+        slow && [searchBox("q", "Path, client or request ID"), segments("slow", "Since", [["", "This period"], ["hour", "1 hour"], ["all", "All kept"]])],
         slow ? slowTable(slow.requests) : empty("These need the scope admin", "They show paths and clients' addresses.")),
     ];
   });
@@ -76,7 +87,7 @@ function slowTable(requests) {
   const rows = requests.filter((r) => matchesSearch(r.path, r.client, r.request_id, r.trace_id));
   return table({
     label: "Slowest requests", rows, key: (r) => `${r.id} ${r.at}`,
-    empty: requests.length ? ["No slow request matches"] : ["No slow requests", "The slowest ones are kept here, so that a spike can be explained afterwards."],
+    empty: requests.length ? ["No slow request matches"] : ["No requests were noted", "The slowest ones are kept here, so that a spike can be explained afterwards."],
     columns: [
       { title: "Ended", order: (r) => Date.parse(r.at), cell: (r) => timestamp(r.at) },
       { ...textColumn("Request", (r) => `${r.method} ${r.path}`, (text, r) => twoLines(code(text), `${r.worker ?? r.app} on ${r.instance}`)), kind: "wrap" },
