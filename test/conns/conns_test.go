@@ -81,7 +81,7 @@ func (s site) onlyControllerIsPrivileged(t *testing.T) {
 }
 
 func (s site) roundTrip(t *testing.T) {
-	v := s.far.dial(t, "tcp", front).get("/").get("/")
+	v := s.far.dial(t, front).get("/").get("/")
 	var got row
 	testenv.Eventually(t, "the round trip to agree with that of ss", func() bool { // a late ACK can come between the two
 		got = v.printedRow(s.System)
@@ -96,13 +96,13 @@ func (s site) roundTrip(t *testing.T) {
 func waited(c server.Connection) bool { return reaches(c.KernelWait, delay+time.Millisecond) }
 
 func (s site) pausedICM(t *testing.T) {
-	old := s.far.dial(t, "tcp", front).get("/")
+	old := s.far.dial(t, front).get("/")
 	resume := systemtest.Pause(t, s.Running("icm"))
 	old.ask("/paused/first")
 	old.await(s.System, "the first request to wait", waited)
 	sentSecond := time.Now()
 	old.ask("/paused/second")
-	fresh := s.far.dial(t, "tcp", front)
+	fresh := s.far.dial(t, front)
 	fresh.ask("/paused/fresh")
 	fresh.await(s.System, "the new connection to wait", func(c server.Connection) bool { return c.State == "queued" && waited(c) })
 	if slowest, rows := printed(t, s.System, anyRow, "conns", "--instance", "site", "--limit", "1"); len(rows) != 1 || slowest.Remote != old.LocalAddr().String() {
@@ -128,7 +128,7 @@ func (s site) pausedICM(t *testing.T) {
 }
 
 func (s site) lostReply(t *testing.T) {
-	v := s.far.dial(t, "tcp", front).get("/")
+	v := s.far.dial(t, front).get("/")
 	mend := s.far.drop(t, "tcp sport 8000")
 	v.ask("/")
 	v.await(s.System, "retransmits", func(c server.Connection) bool { return c.Retransmits >= 2 })
@@ -145,7 +145,7 @@ func (s site) lostReply(t *testing.T) {
 
 // The end of the head has long been there, but could not be read, which is not the loop's fault.
 func (s site) lostRequest(t *testing.T) {
-	v := s.far.dial(t, "tcp", front).get("/")
+	v := s.far.dial(t, front).get("/")
 	mend := s.near.drop(t, "tcp dport 8000 meta length gt 500")
 	v.write("GET /gap HTTP/1.1\r\nHost: " + strings.Repeat("x", 200) + "\r\nPadding: " + strings.Repeat("x", 500))
 	v.write("\r\n\r\n")
@@ -164,7 +164,7 @@ func (s site) lostRequest(t *testing.T) {
 
 func (s site) pausedCentral(t *testing.T) {
 	resume := systemtest.Pause(t, s.Running("central"))
-	locks, admin := s.near.dial(t, "tcp", s.Central), s.near.dial(t, "tcp", strings.TrimPrefix(s.AdminURL, "http://"))
+	locks, admin := s.near.dial(t, s.Central), s.near.dial(t, strings.TrimPrefix(s.AdminURL, "http://"))
 	locks.write("\x01") // too little to be refused
 	admin.ask("/v1/locks")
 	for _, v := range []visitor{locks, admin} {
@@ -180,10 +180,10 @@ func (s site) pausedCentral(t *testing.T) {
 
 // A connection in the accept queue outlives the ICM, and its successor knows how long it has waited.
 func (s site) killedICM(t *testing.T) {
-	s.far.dial(t, "tcp", front).get("/")
+	s.far.dial(t, front).get("/")
 	icm := s.Running("icm")
 	systemtest.Pause(t, icm)
-	v := s.far.dial(t, "tcp", front)
+	v := s.far.dial(t, front)
 	v.ask("/inherited")
 	v.await(s.System, "the request to wait", waited)
 	testenv.Check(t, unix.Kill(icm, unix.SIGKILL))
@@ -222,7 +222,7 @@ listen unix
   server weft unix@%s send-proxy
 `, socket), 0o600))
 	systemtest.Start(t, exec.Command("sh", "-c", "exec "+s.near.enter()+` haproxy -db -f "$0"`, proxy))
-	overTCP, overUnix := s.far.dial(t, "tcp", "10.78.0.1:9001").get("/unprivileged"), s.far.dial(t, "tcp", "10.78.0.1:9002").get("/")
+	overTCP, overUnix := s.far.dial(t, "10.78.0.1:9001").get("/unprivileged"), s.far.dial(t, "10.78.0.1:9002").get("/")
 
 	for _, asked := range []*systemtest.System{s.System, plain} {
 		got := overTCP.printedRow(asked)

@@ -72,14 +72,14 @@ type visitor struct {
 	replies *bufio.Reader
 }
 
-func (n namespace) dial(t *testing.T, network, address string) visitor {
+func (n namespace) dial(t *testing.T, address string) visitor {
 	t.Helper()
 	var conn net.Conn
 	testenv.Eventually(t, address+" to take a connection", func() bool {
 		dialled := make(chan error)
 		n.tasks <- func() {
 			var err error
-			conn, err = net.Dial(network, address)
+			conn, err = net.Dial("tcp", address)
 			dialled <- err
 		}
 		return <-dialled == nil

@@ -2,6 +2,7 @@ package icm
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 
 	"github.com/weft/weft/server/internal/kernelwatch"
@@ -60,9 +61,7 @@ func (m *icm) peers(query PeersQuery) (Peers, error) {
 	}
 	all := Peers{Clients: map[int]string{}}
 	for _, own := range collect(m, func(l *loop) []Peers { return []Peers{l.peers(places, query.Limit)} }) {
-		for place, client := range own.Clients {
-			all.Clients[place] = client
-		}
+		maps.Copy(all.Clients, own.Clients)
 		all.Unix, all.UnixSockets = append(all.Unix, own.Unix[:min(len(own.Unix), query.Limit-len(all.Unix))]...), all.UnixSockets+own.UnixSockets
 	}
 	return all, nil

@@ -114,13 +114,13 @@ func (c *pair) send(length int) (arrived interval) {
 	c.written += int64(testenv.Must(c.client.Write(make([]byte, length))))
 	c.await("the bytes", func(row kernelwatch.Row) bool { return row.Received == c.written })
 	arrived.to = clock.Now()
-	pass(c.tb, apart)
+	moveApart(c.tb)
 	return arrived
 }
 
-func pass(tb testing.TB, span time.Duration) {
+func moveApart(tb testing.TB) {
 	began := time.Now()
-	testenv.Eventually(tb, "time to pass", func() bool { return time.Since(began) >= span })
+	testenv.Eventually(tb, "time to pass", func() bool { return time.Since(began) >= apart })
 }
 
 // read returns the time after the read.
@@ -149,7 +149,8 @@ func at(moment shm.Time) interval { return interval{moment, moment} }
 func micro(tb testing.TB, figure *int64) time.Duration {
 	tb.Helper()
 	if figure == nil {
-		tb.Fatal("a figure is missing")
+		tb.Error("a figure is missing")
+		return 0
 	}
 	return time.Duration(*figure) * time.Microsecond
 }

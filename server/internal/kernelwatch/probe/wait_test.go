@@ -36,7 +36,7 @@ func beforeAccept(t *testing.T, l *port) {
 	c := l.dial("127.0.0.1")
 	c.row()
 	connected.to = clock.Now()
-	pass(t, apart)
+	moveApart(t)
 	arrived := c.send(10)
 
 	listed := interval{from: clock.Now()}
@@ -52,7 +52,7 @@ func beforeAccept(t *testing.T, l *port) {
 	accepted.to = clock.Now()
 	now := c.read(10)
 	expectSpan(t, "the kernel wait", c.request(10, 0, now).KernelWait, arrived, at(now))
-	pass(t, apart)
+	moveApart(t)
 	if row = c.row(); row.State != "open" {
 		t.Errorf("after accept: %+v", row)
 	}
@@ -151,7 +151,7 @@ func bulk(t *testing.T, l *port) {
 	if c.written = int64(len(sent)); !bytes.Equal(got, sent) {
 		t.Fatal("the bytes differ")
 	}
-	pass(t, apart)
+	moveApart(t)
 	arrived, now := c.send(10), c.read(10)
 	expectSpan(t, "the wait", c.request(10, 0, now).KernelWait, arrived, at(now))
 }
