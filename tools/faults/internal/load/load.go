@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -75,11 +76,9 @@ const patience = time.Hour
 
 // dial gives the client all members, beginning with the numbered one.
 func (l *Load) dial(label string, first int, options ...client.Option) (*client.Client, error) {
-	var addresses string
-	for i := range l.Members {
-		addresses += "," + l.Members[(first+i)%len(l.Members)]
-	}
-	return client.Dial(l.ctx, addresses[1:], append(options, client.WithToken(l.Token), client.WithLabel(label), client.WithPatience(patience))...)
+	first %= len(l.Members)
+	addresses := strings.Join(slices.Concat(l.Members[first:], l.Members[:first]), ",")
+	return client.Dial(l.ctx, addresses, append(options, client.WithToken(l.Token), client.WithLabel(label), client.WithPatience(patience))...)
 }
 
 // act repeats a step, with pauses of the given mean length.

@@ -59,7 +59,7 @@ func (l *Load) newLocker(name string, first int, short bool, options ...client.O
 func (l *Load) startLocks() (err error) {
 	brief := []*key{{name: "brief1", hold: 20 * time.Millisecond}, {name: "brief2", hold: 20 * time.Millisecond}, {name: "brief3", hold: 100 * time.Millisecond}}
 	long, abandoned := &key{name: "long", hold: 2 * time.Second}, &key{name: "abandoned", hold: 20 * time.Millisecond}
-	l.locks.keys = append(brief, long, abandoned)
+	l.locks.keys = append([]*key{long, abandoned}, brief...)
 	if l.locks.auditor, err = l.newLocker("auditor", 0, false); err != nil {
 		return err
 	}
