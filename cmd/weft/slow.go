@@ -101,11 +101,15 @@ func printSlow(requests []server.SlowRequest, several bool) {
 		if r.Status != 0 {
 			status = strconv.Itoa(r.Status)
 		}
+		locks := "-" // the worker that reports them also makes the ring known
+		if _, measured := r.Stages[server.StageRing]; measured {
+			locks = briefTime(r.LockWait)
+		}
 		if several {
 			worker = r.Instance + "/" + worker
 		}
 		table.row(r.At.Local().Format(layout), briefTime(r.Total), stageTitle(r.Longest()), stage(server.StageNetwork), stage(server.StageKernelWait),
-			stage(server.StageQueue), stage(server.StageRing), stage(server.StageHandler), briefTime(r.LockWait), stage(server.StageWriteOut),
+			stage(server.StageQueue), stage(server.StageRing), stage(server.StageHandler), locks, stage(server.StageWriteOut),
 			status, worker, r.RequestID, r.Method+" "+r.Host+r.Path)
 	}
 	table.end()
