@@ -24,6 +24,9 @@ import (
 
 func TestMain(m *testing.M) { systemtest.Main(m) }
 
+// config keeps a busy machine from holding many elections of its own.
+const config = "[deploy]\nprobation = \"0s\"\n[central]\nelection_timeout = \"1s\"\n"
+
 var check = testenv.Check
 
 // system is three members and two instances. Each instance, and the administrator, is given only the first member.
@@ -40,7 +43,7 @@ type system struct {
 func up(t *testing.T) *system {
 	s := &system{t: t, postgres: pgtest.Private(t), browser: &http.Client{Jar: testenv.Must(cookiejar.New(nil))}}
 	s.database = s.postgres.URL(t)
-	s.Cluster = systemtest.UpCluster(t, 3, systemtest.Options{Database: s.database, Plain: true, Config: "[deploy]\nprobation = \"0s\"\n"})
+	s.Cluster = systemtest.UpCluster(t, 3, systemtest.Options{Database: s.database, Plain: true, Config: config})
 	first := s.Members[0]
 	for i, address := range []string{first.Central, "unix:" + filepath.Join(first.Dir, "central.sock")} {
 		instance := systemtest.Launch(t, systemtest.Options{Join: address, Token: first.Token("admin"), Flags: []string{"--instance", fmt.Sprint("web", i)}, Plain: true})
@@ -121,8 +124,20 @@ func signal(m *systemtest.System, central int, signal syscall.Signal) {
 	_ = syscall.Kill(central, signal) // it may have died with its controller
 }
 
+// run repeats a command until it succeeds, since any election can cut one short.
+func run(t *testing.T, m *systemtest.System, args ...string) string {
+	t.Helper()
+	var output []byte
+	testenv.Eventually(t, fmt.Sprint("weft to run ", args), func() bool {
+		var err error
+		output, err = m.Command(args...).Output()
+		return err == nil
+	})
+	return string(output)
+}
+
 func list[Row any](t *testing.T, m *systemtest.System, command ...string) (rows []Row) {
 	t.Helper()
-	check(t, json.Unmarshal([]byte(m.Run(append(command, "--json")...)), &rows))
+	check(t, json.Unmarshal([]byte(run(t, m, append(command, "--json")...)), &rows))
 	return rows
 }

@@ -3,6 +3,7 @@ package central_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"slices"
@@ -109,8 +110,7 @@ func hangUpAtOnce(conn net.Conn) { conn.Close() }
 
 func neverAnswer(conn net.Conn) {
 	defer conn.Close()
-	for _, err := conn.Read(make([]byte, 1024)); err == nil; _, err = conn.Read(make([]byte, 1024)) {
-	}
+	_, _ = io.Copy(io.Discard, conn) // until the client gives up
 }
 
 // fail mutes the connections through an address, and breaks new ones.
@@ -125,17 +125,14 @@ func (m *mesh) fail(address string, instead func(net.Conn)) {
 	})
 }
 
-func (m *mesh) awaitOnly(t *testing.T, address string, connections int) {
-	t.Helper()
-	testenv.Eventually(t, "the connections to go through "+address, func() bool {
-		var used []string
-		m.with(func() {
-			for conn := range m.open {
-				used = append(used, conn.address)
-			}
-		})
-		return slices.Equal(used, slices.Repeat([]string{address}, connections))
+// used returns the address of each open connection.
+func (m *mesh) used() (addresses []string) {
+	m.with(func() {
+		for conn := range m.open {
+			addresses = append(addresses, conn.address)
+		}
 	})
+	return addresses
 }
 
 func startMesh(t *testing.T, members ...string) (m *mesh, dial func(address string, options ...client.Option) *client.Client) {
@@ -160,18 +157,25 @@ func TestAClientLearnsTheMembersAndLeavesSilentOnes(t *testing.T) {
 	t.Parallel()
 	m, dial := startMesh(t, "first:3200", leaderAddress)
 	m.fail("dead:3200", neverAnswer)
-	c := dial("dead:3200,first:3200")
+	var c *client.Client
+	testenv.Eventually(t, "a client to move to the leader", func() bool { // it stays put if the leader is slow
+		if c != nil {
+			c.Close()
+		}
+		c = dial("dead:3200,first:3200")
+		return slices.Equal(m.used(), []string{leaderAddress})
+	})
 	lock := testenv.Must(c.Lock(patient(t), client.Exclusive("orders")))
-	testenv.Must(c.Members(patient(t)))
-	m.awaitOnly(t, leaderAddress, 2)
+	listsMembers := func() bool { return errOf(c.Members(patient(t))) == nil } // on a connection of its own
+	testenv.Eventually(t, "the message server to answer", listsMembers)
 
 	m.with(func() { m.members = []string{"first:3200", leaderAddress, "joined:3200"} })
 	testenv.Eventually(t, "the new member to be known", func() bool { return slices.Contains(c.Cluster(), "joined:3200") })
 	m.fail("first:3200", hangUpAtOnce)
 	m.fail(leaderAddress, neverAnswer)
 	testenv.Must(c.Lock(patient(t), client.Exclusive("stock")))
-	m.awaitOnly(t, "joined:3200", 2)
-	testenv.Must(c.Members(patient(t)))
+	testenv.Eventually(t, "both connections to move", func() bool { return slices.Equal(m.used(), []string{"joined:3200", "joined:3200"}) })
+	testenv.Eventually(t, "the message server to answer again", listsMembers)
 	check(t, context.Cause(lock.Context()))
 }
 
