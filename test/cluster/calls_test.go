@@ -163,5 +163,5 @@ func TestAnInstanceWithoutAnApplication(t *testing.T) {
 	}
 	equal(t, c.member("e").State, "empty")
 	empty.Run("stop")
-	empty.Process.Exits(0)
+	empty.Exits(0)
 }

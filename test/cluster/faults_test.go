@@ -192,7 +192,7 @@ func TestAddressesAndTLSOffLoopback(t *testing.T) {
 	mispinned.Pin[0]++
 	deceived := n.optionsOn("c")
 	deceived.Token = mispinned.Text()
-	contains(t, systemtest.Launch(t, deceived).Process.Exits(1), "is not the one that the token pins")
+	contains(t, systemtest.Launch(t, deceived).Exits(1), "is not the one that the token pins")
 
 	// A worker on another host takes its locks over TLS too.
 	pool, err := client.NewPool([]string{n.port("a")}, client.PoolOptions{Token: n.Token("client"), Dial: n.hub.dial})

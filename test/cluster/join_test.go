@@ -74,7 +74,7 @@ func TestRefusedInstanceEndsWithOneLine(t *testing.T) {
 	} {
 		options := c.options("b")
 		refused.change(&options)
-		output := systemtest.Launch(t, options).Process.Exits(1)
+		output := systemtest.Launch(t, options).Exits(1)
 		contains(t, output, refused.want)
 		equal(t, strings.Count(output, "\n"), 1)
 	}
@@ -90,7 +90,7 @@ func TestInstanceWaitsForCentralServicesAndGivesUp(t *testing.T) {
 	hasty := c.options("hasty")
 	hasty.Flags = append(hasty.Flags, "--join-timeout", "1500ms")
 	givingUp, waiting, stopped := systemtest.Launch(t, hasty), systemtest.Launch(t, c.options("a")), systemtest.Launch(t, c.options("b"))
-	contains(t, givingUp.Process.Exits(1), "gave up on "+c.Central+" after 1.5s")
+	contains(t, givingUp.Exits(1), "gave up on "+c.Central+" after 1.5s")
 	waiting.AwaitOutput(`msg="waiting for central services" at=` + c.Central)
 	stopped.AwaitOutput("waiting for central services")
 	contains(t, summary(t, stopped.Run("ps", "--json")), "b/icm:starting", "/central:unreachable")

@@ -80,7 +80,7 @@ func TestLocksWorkBeforeAndAfterServing(t *testing.T) {
 	s.expectHeld(`E "setup" "before"`)
 	s.c.Close()
 	s.Run("stop")
-	s.Process.Exits(0, "locked before serving: <nil>", "locked after serving: <nil>")
+	s.Exits(0, "locked before serving: <nil>", "locked after serving: <nil>")
 
 	// The stop has freed them, so they do not outlast it in the journal.
 	s.Begin("central").AwaitOutput("central services are up")

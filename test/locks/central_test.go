@@ -38,7 +38,7 @@ func TestCentralServicesRunAlone(t *testing.T) {
 	}
 	shown := s.Run("ps", "--json") + s.Run("stop")
 	expectGone(t, rows[0].PID, rows[1].PID)
-	s.Process.Exits(0)
+	s.Exits(0)
 	if strings.Contains(shown+s.Output(), "weft1.") {
 		t.Error("a token is shown")
 	}

@@ -65,5 +65,5 @@ func TestRevokingAnInstancesTokenEndsItsWorkersAndNoOthers(t *testing.T) {
 	revoked.AwaitOutput("lost the lock: .*revoked")
 	contains(t, revoked.call(caller, "hold", "more"), "error: ", "revoked")
 	contains(t, other.call(caller, "hold", "more"), "ok")
-	systemtest.Launch(t, systemtest.Options{App: subject, Join: s.Central, Token: caller}).Process.Exits(1, "needs the scope instance")
+	systemtest.Launch(t, systemtest.Options{App: subject, Join: s.Central, Token: caller}).Exits(1, "needs the scope instance")
 }
