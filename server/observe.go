@@ -35,6 +35,9 @@ const (
 	ProfileCPU    = diagnose.CPU
 )
 
+// StateUnreachable is that of a ProcessStatus whose controller does not answer.
+const StateUnreachable = controller.StateUnreachable
+
 // ParseLogLine finds the level and the attributes in a line.
 func ParseLogLine(text string) LogRecord { return logline.Parse(text) }
 

@@ -30,7 +30,7 @@ func logLevelCommand() *cobra.Command {
 			}
 		}
 		return found.withSystem(cmd.Context(), func(system server.System) error {
-			instances, err := found.controllers(cmd.Context(), system)
+			instances, _, err := found.controllers(cmd.Context(), system)
 			if err != nil {
 				return err
 			}

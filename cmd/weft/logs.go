@@ -36,11 +36,11 @@ func logsCommand() *cobra.Command {
 			return fmt.Errorf("--lines is %d; give 0 or more", *last)
 		}
 		return found.withSystem(cmd.Context(), func(system server.System) error {
-			instances, err := found.controllers(cmd.Context(), system)
+			instances, reached, err := found.controllers(cmd.Context(), system)
 			if err != nil {
 				return err
 			}
-			r := &logReader{system: system, out: bufio.NewWriter(os.Stdout), asJSON: *asJSON, instances: instances}
+			r := &logReader{system: system, out: bufio.NewWriter(os.Stdout), asJSON: *asJSON, instances: instances, reached: reached}
 			for _, instance := range instances {
 				r.sources = append(r.sources, server.Observation{Action: server.ActionLogs, Instance: instance, Process: strings.Join(args, ""), Last: *last})
 			}
@@ -54,6 +54,7 @@ func logsCommand() *cobra.Command {
 type logReader struct {
 	system    server.System
 	instances []string
+	reached   map[string]bool
 	sources   []server.Observation // one for each instance, with its cursor
 	asJSON    bool
 
@@ -93,6 +94,9 @@ func (r *logReader) run(ctx context.Context, last int, follow bool) error {
 
 // history reads no more pages than it takes for the lines that were there at first.
 func (r *logReader) history(ctx context.Context, source *server.Observation, last int) (all server.Observed, _ error) {
+	if len(r.sources) > 1 && !r.reached[source.Instance] { // a second wait for it would hold up the lines that may explain why
+		return all, errors.New("unreachable, so the lines from there are missing")
+	}
 	for more := true; more; {
 		answer, err := r.system.Observe(ctx, *source)
 		if err != nil {

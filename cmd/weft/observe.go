@@ -53,15 +53,17 @@ func (f *observeFlags) processes(ctx context.Context, system server.System, enou
 	return rows, err
 }
 
-// controllers returns their instances' names.
-func (f *observeFlags) controllers(ctx context.Context, system server.System) (instances []string, _ error) {
+// controllers returns their instances' names, and which of them have just answered.
+func (f *observeFlags) controllers(ctx context.Context, system server.System) (instances []string, reached map[string]bool, _ error) {
 	rows, err := f.processes(ctx, system, func([]server.ProcessStatus) bool { return false })
+	reached = map[string]bool{}
 	for _, row := range rows {
 		if !slices.Contains(instances, row.Instance) {
 			instances = append(instances, row.Instance)
 		}
+		reached[row.Instance] = reached[row.Instance] || row.State != server.StateUnreachable
 	}
-	return instances, err
+	return instances, reached, err
 }
 
 // observeAll asks the controllers at once, and returns the answer or failure of each. The last error is for a process that none has.
