@@ -49,11 +49,7 @@ func printConnections(to io.Writer, connections []server.Connection) {
 		if microseconds == nil {
 			return "-"
 		}
-		d, precision := time.Duration(*microseconds)*time.Microsecond, time.Microsecond
-		for d >= 1000*precision {
-			precision *= 10
-		}
-		return d.Round(precision).String()
+		return briefTime(time.Duration(*microseconds) * time.Microsecond)
 	}
 	table := newTable(to, "INSTANCE", "PORT", "REMOTE", "STATE", "SOURCE", "RTT", "RETRANSMITS", "NETWORK", "KERNEL WAIT", "ACCEPT WAIT")
 	for _, c := range connections {
