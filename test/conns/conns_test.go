@@ -105,8 +105,9 @@ func (s site) pausedICM(t *testing.T) {
 	fresh := s.far.dial(t, front)
 	fresh.ask("/paused/fresh")
 	fresh.await(s.System, "the new connection to wait", func(c server.Connection) bool { return c.State == "queued" && waited(c) })
-	if slowest, rows := printed(t, s.System, anyRow, "conns", "--instance", "site", "--limit", "1"); len(rows) != 1 || slowest.Remote != old.LocalAddr().String() {
-		t.Errorf("the slowest is not %s: %+v", old.LocalAddr(), rows)
+	isOld := func(r row) bool { return r.Remote == old.LocalAddr().String() }
+	if _, rows := printed(t, s.System, isOld, "conns", "--instance", "site", "--limit", "1"); len(rows) != 1 {
+		t.Errorf("more than the slowest: %+v", rows)
 	}
 	resume()
 	old.receive()
@@ -145,10 +146,11 @@ func (s site) lostReply(t *testing.T) {
 
 // The end of the head has long been there, but could not be read, which is not the loop's fault.
 func (s site) lostRequest(t *testing.T) {
+	s.far.run(t, "ip link set eth0 gso_max_segs 1")
 	v := s.far.dial(t, front).get("/")
 	mend := s.near.drop(t, "tcp dport 8000 meta length gt 500")
-	v.write("GET /gap HTTP/1.1\r\nHost: " + strings.Repeat("x", 200) + "\r\nPadding: " + strings.Repeat("x", 500))
-	v.write("\r\n\r\n")
+	// One write makes a full packet and a short one. After a stall between two writes, TCP would hold the second back.
+	v.write("GET /gap HTTP/1.1\r\nHost: shop\r\nPadding: " + strings.Repeat("x", 1500) + "\r\n\r\n")
 	testenv.Eventually(t, "the end of the head to arrive", func() bool {
 		return strings.Contains(s.near.run(t, "ss -ti dst "+v.LocalAddr().String()), "rcv_ooopack:")
 	})
@@ -208,7 +210,7 @@ proxy_from = ["127.0.0.1"]
 address = "unix:%s"
 proxy_from = ["unix"]
 `, socket)})
-	systemtest.Contains(t, plain.Output(), "eBPF is not available", "CAP_BPF and CAP_PERFMON")
+	plain.AwaitOutput("eBPF is not available.*CAP_BPF and CAP_PERFMON")
 
 	proxy := filepath.Join(home, "haproxy.cfg")
 	testenv.Check(t, os.WriteFile(proxy, fmt.Appendf(nil, `global

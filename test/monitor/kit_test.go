@@ -98,8 +98,16 @@ func (s system) top() (report, time.Duration) {
 	return decode[report](s.t, s.Run("top", "--json", "--interval", "20ms")), time.Since(began)
 }
 
+// slow asks again if an instance that stalls has missed the listing.
 func (s system) slow(flags ...string) []server.SlowRequest {
-	return systemtest.List[server.SlowRequest](s.System, append([]string{"slow", "--limit", "1000"}, flags...)...)
+	s.t.Helper()
+	var output []byte
+	testenv.Eventually(s.t, "weft slow to succeed", func() bool {
+		var err error
+		output, err = s.Command(append([]string{"slow", "--json", "--limit", "1000"}, flags...)...).Output()
+		return err == nil
+	})
+	return decode[[]server.SlowRequest](s.t, string(output))
 }
 
 func (s system) awaitSlow(path string) (found server.SlowRequest) {

@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
@@ -34,7 +35,11 @@ func slowHandler(s system) {
 	const trace = "4bf92f3577b34da6a3ce929d0e0e4736"
 	r := s.send(http.MethodGet, "/wait/handler?password=secret", "X-Request-Id: order\u009b2J\r\nCookie: a=secret\r\ntraceparent: 00-"+trace+"-00f067aa0ba902b7-01\r\n")
 	s.AwaitOutput("waiting at handler")
-	running := systemtest.List[server.RequestStatus](s.System, "requests")
+	var running []server.RequestStatus
+	testenv.Eventually(s.t, "weft requests to list it", func() bool { // an ICM that stalls misses a listing
+		output, err := s.Command("requests", "--json").Output()
+		return err == nil && json.Unmarshal(output, &running) == nil && len(running) == 1
+	})
 	_, held := s.top()
 	s.get("/open/handler").finish()
 	r.finish()
@@ -106,7 +111,7 @@ func slowReader(s system) {
 	s.awaitStall()
 	_, held := s.top()
 	r.finish()
-	s.wantIn(server.StageWriteOut, path, held)
+	s.wantIn(server.StageWriteOut, path, held/2) // TCP may take more meanwhile, and the handler then runs
 }
 
 func slowUpload(s system) {
@@ -116,7 +121,7 @@ func slowUpload(s system) {
 	_, held := s.top()
 	testenv.Must(io.WriteString(r, "x"))
 	r.finish()
-	s.wantIn(server.StageNetwork, "/upload", held)
+	s.wantIn(server.StageNetwork, "/upload", held/2) // threads that were seen asleep one by one may not all have been
 }
 
 func everythingHangs(s system) {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/weft/weft/internal/systemtest"
@@ -79,11 +78,4 @@ func refused(t *testing.T, s *systemtest.System, command, reason string) {
 	if output, err := s.Command(strings.Fields(command)...).CombinedOutput(); err == nil || !strings.Contains(string(output), reason) {
 		t.Errorf("weft %s: %v: %s", command, err, output)
 	}
-}
-
-func pause(t *testing.T, pid int) (resume func()) {
-	t.Helper()
-	testenv.Check(t, syscall.Kill(pid, syscall.SIGSTOP))
-	testenv.Eventually(t, "the pause", func() bool { return systemtest.EveryThread(pid, "T") })
-	return func() { _ = syscall.Kill(pid, syscall.SIGCONT) } // it may have ended
 }

@@ -145,7 +145,7 @@ func everyProcessHasProfiles(t *testing.T, s *systemtest.System) {
 
 func pausedWorkerGivesStacks(t *testing.T, s *systemtest.System) {
 	pid := s.Running("worker")
-	defer pause(t, pid)()
+	systemtest.Pause(t, pid)
 	refused(t, s, "debug "+strconv.Itoa(pid), "is paused")
 	// A stall of two seconds has the process killed before it has written all.
 	output, _ := s.Command("debug", "--kill", strconv.Itoa(pid)).CombinedOutput()

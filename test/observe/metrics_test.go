@@ -24,7 +24,15 @@ type page string
 // scrape fails for a page that Prometheus would refuse or frown at.
 func scrape(t *testing.T, url, token string) page {
 	t.Helper()
-	text := get(t, url, bearer(token))
+	var status int
+	var text string
+	testenv.Eventually(t, "a page", func() bool { // an instance that stalls misses a relayed scrape
+		status, text = request(t, url, bearer(token))
+		return status != http.StatusServiceUnavailable
+	})
+	if status != http.StatusOK {
+		t.Fatalf("%s: %d %s", url, status, text)
+	}
 	problems, err := promlint.New(strings.NewReader(text)).Lint()
 	testenv.Check(t, err)
 	for _, problem := range problems {
@@ -129,7 +137,7 @@ func brokenWorkerFailsNoScrape(t *testing.T, s *systemtest.System) {
 			return p.sum("weft_worker_scrape_up") == 1 && strings.Count(string(p), "\ngo_goroutines{") == 1 && p.sum("weft_process_up") == 5
 		})
 	}
-	resume := pause(t, s.Running("worker"))
+	resume := systemtest.Pause(t, s.Running("worker"))
 	oneFails("a pause")
 	resume()
 	broken := get(t, s.URL+"/break?how=garbage", nil)
@@ -173,6 +181,7 @@ func TestInstancesApart(t *testing.T) {
 		central.Signal(syscall.SIGKILL)
 		central.Wait()
 		awaitPage(t, url, token, "the loss of touch", func(p page) bool { return hasOwn(p) && p.sum("weft_instance_in_touch") == 0 })
+		systemtest.Contains(t, far.Refused("logs", "subject"), "from afar", "central services: unreachable")
 		for header, want := range map[string]int{"": http.StatusUnauthorized, central.Token("client"): http.StatusForbidden, central.Token("admin"): http.StatusOK} {
 			if status, _ := request(t, url, bearer(header)); status != want {
 				t.Errorf("status %d, want %d", status, want)

@@ -105,9 +105,7 @@ func main() {
 	http.HandleFunc("/spin", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, os.Getpid())
 		spinning.Store(r.FormValue("on") != "")
-		for range 4 {
-			go spin()
-		}
+		go spin()
 	})
 	http.HandleFunc("/break", func(w http.ResponseWriter, r *http.Request) {
 		if pid := r.FormValue("pid"); pid == "" || pid == strconv.Itoa(os.Getpid()) {
