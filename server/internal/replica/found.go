@@ -43,6 +43,9 @@ func found(dir string, identity memberlink.Identity, from content, now time.Time
 
 // Salvage is all that a stopped member has logged, committed or not.
 type Salvage struct {
+	// Members are those of its latest configuration.
+	Members []memberlink.Member
+
 	dir string
 	content
 }
@@ -59,7 +62,25 @@ func ReadSalvage(dir string, member memberlink.Member) (*Salvage, error) {
 	if err == nil && all.index == 0 {
 		err = fmt.Errorf("member %s never got the cluster's state; use another", member.ID)
 	}
-	return &Salvage{dir, all}, err
+	salvage := &Salvage{dir: dir, content: all}
+	for _, server := range s.configuration().Servers {
+		salvage.Members = append(salvage.Members, memberOf(server.Address))
+	}
+	return salvage, err
+}
+
+// configuration returns the latest in the log, or else that of the snapshot.
+func (s *storage) configuration() (none raft.Configuration) {
+	var logged raft.Log
+	for _, index := s.log.Span(); s.log.GetLog(index, &logged) == nil; index-- {
+		if logged.Type == raft.LogConfiguration {
+			return raft.DecodeConfiguration(logged.Data)
+		}
+	}
+	if snapshots, _ := s.List(); len(snapshots) > 0 {
+		return snapshots[0].Configuration
+	}
+	return none
 }
 
 // Progress tells which of two members knows more.

@@ -33,7 +33,7 @@ type Leadership struct {
 }
 
 // Lead begins a leadership, once the table has all that earlier ones committed. It ends with ctx, which
-// must be that of Leader, or when a round fails. The caller must End it.
+// must be that of Leader, or when a round fails. The caller must End it before it leads again.
 func (n *Node) Lead(ctx context.Context) (*Leadership, error) {
 	l := &Leadership{node: n, term: n.raft.CurrentTerm()}
 	l.roundEnded.L = &l.mutex
@@ -138,6 +138,11 @@ func (l *Leadership) Put(ctx context.Context, name string, bytes []byte) error {
 	l.mutex.Lock()
 	l.values = append(slices.DeleteFunc(l.values, func(v value) bool { return v.name == name }), value{name, bytes})
 	l.mutex.Unlock()
+	return l.commitWithin(ctx)
+}
+
+// commitWithin is for callers that must outlast a Raft which stops, and leaves the round without an answer.
+func (l *Leadership) commitWithin(ctx context.Context) error {
 	committed := make(chan error, 1)
 	go func() { committed <- l.Commit() }()
 	select {
@@ -153,8 +158,9 @@ func (l *Leadership) End() {
 	l.end(errDeposed)
 	s := l.node.state
 	s.mutex.Lock()
-	defer s.mutex.Unlock()
 	if s.lent == l {
-		s.reclaim()
+		s.discard()
 	}
+	s.mutex.Unlock()
+	s.rebuild()
 }

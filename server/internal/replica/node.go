@@ -80,10 +80,10 @@ func Open(options Options) (n *Node, err error) {
 	}}
 	n.state.life, n.retire = context.WithCancel(n.life)
 	_, n.logged = n.storage.log.Span()
-	n.crown(memberlink.Member{})
 	if n.state.content, err = n.storage.load(n.state.newTable, 0); err == nil {
 		n.state.visible.snapshotBytes.Store(n.state.snapshotBytes)
 		n.state.publish()
+		n.crown(memberlink.Member{}) // only now does the wait for a leader begin
 		err = n.startRaft()
 	}
 	if err != nil {

@@ -80,6 +80,8 @@ type state struct {
 
 	mutex sync.Mutex
 	content
+	// discarded is set from the end of a leadership until the rebuild. Meanwhile only index moves on.
+	discarded bool
 }
 
 func (s *state) publish() {
@@ -93,12 +95,13 @@ func (s *state) Apply(logged *raft.Log) any {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if e, _ := decodeEntry(logged.Data); e.kind == entryBegin {
-		s.reclaim()
+		s.discard()
 	}
 	if s.life.Err() != nil {
 		return errStopped
 	}
-	if logged.Index <= s.index { // a rebuild found a snapshot that was just being installed
+	if s.discarded || logged.Index <= s.index { // or a rebuild found a snapshot that was just being installed
+		s.index = max(s.index, logged.Index)
 		return errStale
 	}
 	err := s.apply(logged)
@@ -118,21 +121,44 @@ func (s *state) StoreConfiguration(index uint64, _ raft.Configuration) {
 	s.publish()
 }
 
-// reclaim replaces a table that was lent, and so may hold what was never committed.
-func (s *state) reclaim() {
-	if s.lent == nil || s.life.Err() != nil {
-		return
+// discard drops a table that was lent, and so may hold what was never committed. It needs the mutex.
+func (s *state) discard() {
+	if s.lent != nil && s.life.Err() == nil {
+		s.lent.end(errDeposed)
+		s.lent, s.table, s.discarded = nil, s.newTable(), true
+		s.publish()
 	}
-	s.lent.end(errDeposed)
-	s.lent, s.table = nil, s.newTable()
-	s.publish()
-	rebuilt, err := s.storage.load(s.newTable, s.index)
-	if err != nil {
-		s.fail(err)
-		return
+}
+
+// rebuild replaces a discarded table. It reads without the mutex: if Apply waited, Raft would soon stop
+// answering, and a leader that needs this member for its majority would fall and rebuild in its turn.
+func (s *state) rebuild() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var rebuilt content
+	for s.discarded && s.life.Err() == nil {
+		through := s.index
+		s.mutex.Unlock()
+		var err error
+		if rebuilt.table == nil || s.storage.replay(&rebuilt, through) != nil {
+			rebuilt, err = s.storage.load(s.newTable, through)
+		}
+		switch s.mutex.Lock(); {
+		case !s.discarded: // the leader's snapshot has come
+		case err != nil:
+			s.fail(err)
+			return
+		case rebuilt.index >= s.index:
+			s.content, s.discarded = rebuilt, false
+			s.publish()
+		}
 	}
-	s.content = rebuilt
-	s.publish()
+}
+
+func (s *state) isDiscarded() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.discarded
 }
 
 // Restore implements raft.FSM.
@@ -147,7 +173,7 @@ func (s *state) Restore(from io.ReadCloser) (err error) {
 	if s.lent != nil {
 		s.lent.end(errDeposed)
 	}
-	s.content = restored
+	s.content, s.discarded = restored, false
 	s.visible.snapshotBytes.Store(restored.snapshotBytes)
 	s.publish()
 	return nil
@@ -157,7 +183,7 @@ func (s *state) Restore(from io.ReadCloser) (err error) {
 func (s *state) Snapshot() (raft.FSMSnapshot, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.pieces != nil || s.life.Err() != nil {
+	if s.pieces != nil || s.discarded || s.life.Err() != nil {
 		return nil, errNotNow
 	}
 	return &snapshot{s, s.heading, s.table}, nil
@@ -187,7 +213,7 @@ func (p *snapshot) Persist(sink raft.SnapshotSink) error {
 	s.mutex.Lock()
 	same, lent := s.table == p.table, s.lent
 	s.mutex.Unlock()
-	if !same || lent != nil && lent.Commit() != nil {
+	if !same || lent != nil && lent.commitWithin(s.life) != nil {
 		return errNotNow
 	}
 	s.visible.snapshotBytes.Store(size)

@@ -98,7 +98,7 @@ func (n *Node) tidyTable() (more bool) {
 // shorten takes a snapshot once the log is larger than one, and keeps a quarter for members that lag.
 func (n *Node) shorten() error {
 	log, limit := n.storage.log, max(n.options.SnapshotAbove, n.state.visible.snapshotBytes.Load())
-	if _, last := log.Span(); log.Bytes() > limit && last-min(last, n.state.visible.index.Load()) < log.Newest(limit/2)+leastTrailing {
+	if _, last := log.Span(); log.Bytes() > limit && !n.state.isDiscarded() && last-min(last, n.state.visible.index.Load()) < log.Newest(limit/2)+leastTrailing {
 		config := n.raft.ReloadableConfig()
 		config.TrailingLogs = max(leastTrailing, log.Newest(limit/4))
 		if err := errors.Join(n.raft.ReloadConfig(config), n.raft.Snapshot().Error()); err != nil {
