@@ -26,6 +26,8 @@ func TestSeveralMembersNeedTheSamePostgreSQL(t *testing.T) {
 	refused(t, with(func(o *systemtest.Options) { o.Database = pgtest.URL(t) }), "is not that of the system")
 	refused(t, with(func(o *systemtest.Options) { o.Token = c.Members[0].Token("client") }), "admin")
 	refused(t, with(func(o *systemtest.Options) { o.Flags = append(slices.Clone(o.Flags), "--system", "XYZ") }), "system WFT, not XYZ")
+	refused(t, with(func(o *systemtest.Options) { o.Token = "" }), "admin.token")
+	refused(t, with(func(o *systemtest.Options) { o.Flags = []string{"--join", "unix:central.sock"} }), "write HOST:PORT")
 	systemtest.Contains(t, c.Members[0].Run("cluster"), "single")
 
 	onSQLite := systemtest.Up(t, systemtest.Options{Plain: true})
@@ -65,6 +67,7 @@ func TestAWipedOrDamagedMemberIsRefusedAndRebuilt(t *testing.T) {
 	refused(t, again, "a wiped member cannot come back as itself")
 
 	c.Members[0].Run("cluster", "remove", victim.Central)
+	again.Flags = []string{"--join", "127.0.0.1:99999," + c.Members[0].Central} // only the address that answers counts
 	c.Members[2] = systemtest.Up(t, again)
 	c.awaitVoters(3)
 	c.Members[0].Run("cluster", "transfer", victim.Central)
@@ -88,6 +91,7 @@ func TestALostMajorityIsRecoveredAboveEveryToken(t *testing.T) {
 
 	lost[0].Run("cluster", "transfer") // each leader skips tokens that the survivor has not heard of
 	highest := c.lock(kept, "missed").Token()
+	fails(t, survivor, "cluster recover --yes", "nothing was changed", "still runs")
 	for _, m := range lost {
 		crash(t, m)
 	}

@@ -9,7 +9,9 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weft/weft/client"
@@ -69,6 +71,9 @@ func advertised(listening, otherwise string) string {
 	if ip, _ := netip.ParseAddr(host); host == "" || ip.IsUnspecified() {
 		host = otherwise
 	}
+	if ip, err := netip.ParseAddr(host); err == nil {
+		host = ip.Unmap().String() // as a listener writes it
+	}
 	return net.JoinHostPort(host, port)
 }
 
@@ -120,9 +125,11 @@ func (n Newcomer) Settle(ctx context.Context) (system string, err error) {
 	return invited.Identity.System, replica.Prepare(n.Dir, invited.Identity)
 }
 
+func hostPort(address string) string { return strings.TrimPrefix(strings.TrimSpace(address), "tls://") }
+
 func (n Newcomer) addresses() (addresses []string) {
 	for address := range strings.SplitSeq(n.Join, ",") {
-		if address = strings.TrimPrefix(strings.TrimSpace(address), "tls://"); address != "" {
+		if address = hostPort(address); address != "" {
 			addresses = append(addresses, address)
 		}
 	}
@@ -151,21 +158,54 @@ func (n Newcomer) checkCluster(ctx context.Context, identity memberlink.Identity
 	return nil
 }
 
+// dial returns the address that has answered too, since a single node that listens on all takes it for its own.
+func (n Newcomer) dial(ctx context.Context) (first *client.Client, reached string, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var mutex sync.Mutex
+	var dialing sync.WaitGroup
+	for address := range strings.SplitSeq(n.Join, ",") {
+		dialing.Go(func() {
+			c, failure := client.Dial(ctx, address, client.WithTokenSource(n.Token), client.WithLabel("weft central --join"))
+			mutex.Lock()
+			defer mutex.Unlock()
+			switch {
+			case failure != nil:
+				err = cmp.Or(err, failure)
+			case first != nil:
+				c.Close()
+			default:
+				first, reached = c, hostPort(address)
+				cancel()
+			}
+		})
+	}
+	if dialing.Wait(); first == nil {
+		return nil, "", err
+	}
+	return first, reached, nil
+}
+
 func (n Newcomer) apply(ctx context.Context) (invited invitation, err error) {
-	c, err := client.Dial(ctx, n.Join, client.WithTokenSource(n.Token), client.WithLabel("weft central --join"))
+	if slices.ContainsFunc(n.addresses(), func(address string) bool { return strings.HasPrefix(address, "unix:") }) {
+		return invited, errors.New("members reach each other over the network, not through a Unix socket; write HOST:PORT, such as 10.0.0.1:3200")
+	}
+	if _, err := n.Token(); err != nil && os.Getenv("WEFT_TOKEN")+os.Getenv("WEFT_TOKEN_FILE") == "" {
+		return invited, errors.New("that needs the admin token; set $WEFT_TOKEN to the contents of a member's admin.token, or $WEFT_TOKEN_FILE to a copy of that file")
+	}
+	c, reached, err := n.dial(ctx)
 	if err != nil {
 		return invited, err
 	}
 	defer c.Close()
-	first := cmp.Or(n.addresses()...)
-	route, err := new(net.Dialer).DialContext(ctx, "udp", first) // which sends nothing
+	route, err := new(net.Dialer).DialContext(ctx, "udp", reached) // which sends nothing
 	if err != nil {
 		return invited, err
 	}
 	defer route.Close()
 	own, _, _ := net.SplitHostPort(route.LocalAddr().String())
 	a := application{Format: memberlink.Format, System: n.System, Address: advertised(n.Listen, own)}
-	a.Reached, _, _ = net.SplitHostPort(first)
+	a.Reached, _, _ = net.SplitHostPort(reached)
 	for ; invited.Identity.Key == nil; a.Checked = true {
 		if invited, err = persist[invitation](ctx, c.Central(), functionInvite, a); err == nil && !a.Checked {
 			err = store.CheckSame(ctx, store.Location{Dir: n.Dir, URL: n.Database, Shared: invited})

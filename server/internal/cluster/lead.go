@@ -69,6 +69,7 @@ func (m *member) serve(leadership *replica.Leadership) error {
 	defer clients.Close()
 	defer admin.Close()
 	m.term.Store(&term{life, map[memberlink.Purpose]*feed.Listener{memberlink.Client: clients, memberlink.Admin: admin}, admin.Ready(), leadership.Commit})
+	defer m.term.Store(nil) // or else it would keep the discarded table in memory
 
 	options := m.Central
 	options.Leadership, options.Term, options.Listener, options.OwnsProcess = leadership, leadership.Number(), clients, false

@@ -53,13 +53,13 @@ type member struct {
 	log      *slog.Logger
 	link     *memberlink.Link
 	node     *replica.Node
-	term     atomic.Pointer[term] // the latest
+	term     atomic.Pointer[term] // nil between terms
 
-	life      context.Context
-	stop      context.CancelCauseFunc
-	address   net.Addr
-	guests    atomic.Int64   // connections that are being sorted or passed on
-	refusals  *feed.Listener // for the admin port
+	life     context.Context
+	stop     context.CancelCauseFunc
+	address  net.Addr
+	guests   atomic.Int64   // connections that are being sorted or passed on
+	refusals *feed.Listener // for the admin port
 }
 
 var errAskedToStop = errors.New("the member was asked to stop")

@@ -1,7 +1,10 @@
 package cluster
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/weft/weft/server/internal/backup"
@@ -43,8 +46,33 @@ func Recover(dir string, confirmed bool, now time.Time) (r Recovery, err error) 
 	if r = (Recovery{before.Self, salvage.Progress(), stats.Locks, stats.Recovering}); !confirmed {
 		return r, nil
 	}
+	if err := checkAllStopped(*before, salvage.Members); err != nil {
+		return r, err
+	}
 	// A new key shuts the lost members out.
 	after := memberlink.NewIdentity(before.System, before.Self.Address)
 	r.Member = after.Self
 	return r, salvage.Found(after, central.AfterLoss, now)
+}
+
+// checkAllStopped keeps a recovery from replacing a cluster that works, or may work again.
+func checkAllStopped(identity memberlink.Identity, members []memberlink.Member) error {
+	link, err := memberlink.New(identity)
+	if err != nil {
+		return err
+	}
+	running := make([]string, len(members))
+	var asking sync.WaitGroup
+	for i, other := range members {
+		asking.Go(func() {
+			if _, err := link.Ask(context.Background(), other, memberlink.Enquire); err == nil {
+				running[i] = other.String()
+			}
+		})
+	}
+	asking.Wait()
+	if one := cmp.Or(running...); one != "" {
+		return fmt.Errorf("nothing was changed, since member %s still runs; if the majority is really lost, stop every member that is left", one)
+	}
+	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weft/weft/server/internal/memberlink"
-	"github.com/weft/weft/server/internal/replica"
 	"github.com/weft/weft/server/internal/version"
 )
 
@@ -63,18 +62,30 @@ func (m *member) judge(hello memberlink.Hello) (unwanted string) {
 	return ""
 }
 
+// enrol reports whether a new member has got its vote.
+func (m *member) enrol() bool {
+	for warned := time.Now(); m.pause(m.ElectionTimeout / 10); {
+		switch status, _ := m.node.Find(m.identity.Self.ID); {
+		case status.Voter:
+			return true
+		case m.node.IsNew():
+			m.askAround(memberlink.Enrol)
+		case !m.node.HearsLeader():
+			m.askAround(memberlink.Enquire)
+		}
+		if time.Since(warned) > memberlink.Timeout && m.node.IsNew() {
+			warned = time.Now()
+			m.log.Warn("no leader has taken this member in yet; it and the others must reach each other's addresses, so check --listen and the firewall",
+				"address", m.identity.Self.Address, "others", fmt.Sprint(m.identity.Contacts))
+		}
+	}
+	return false
+}
+
 // keepStanding enrols a new member, and stops one that has been removed.
 func (m *member) keepStanding() {
-	self := m.identity.Self
-	if m.node.IsNew() {
-		for status := (replica.Status{}); !status.Voter; status, _ = m.node.Find(self.ID) {
-			if m.node.IsNew() {
-				m.askAround(memberlink.Enrol)
-			}
-			if !m.pause(m.ElectionTimeout / 10) {
-				return
-			}
-		}
+	if m.node.IsNew() && !m.enrol() {
+		return
 	}
 	for m.Ready(); m.pause(2 * m.ElectionTimeout); {
 		if !m.node.HearsLeader() {
