@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -29,7 +28,7 @@ type browser struct {
 
 func startBrowser(t *testing.T) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.StartTimeout(testenv.Patience), chromedp.WindowSize(1200, 800),
+		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.StartTimeout(testenv.Patience), chromedp.WindowSize(1000, 700),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("force-prefers-reduced-motion", true),
 		chromedp.Flag("blink-settings", "preferredColorScheme=1")) // light, whatever the desktop has
@@ -108,6 +107,13 @@ func (t tab) until(function string, args ...string) {
 	})
 }
 
+// nextChange spares the browser looks at a page that is as it was. Not every condition is about the page, so it gives up soon.
+const nextChange = `() => new Promise((done) => {
+	const observer = new MutationObserver(done);
+	observer.observe(document, {subtree: true, childList: true, attributes: true, characterData: true});
+	setTimeout(() => done(observer.disconnect()), 400);
+}).then(() => {})`
+
 func (t tab) eventually(what string, condition func() bool) {
 	t.Helper()
 	var met bool
@@ -118,7 +124,7 @@ func (t tab) eventually(what string, condition func() bool) {
 	}()
 	testenv.Eventually(t, what, func() bool {
 		if met = condition(); !met {
-			time.Sleep(20 * time.Millisecond) // each look costs the browser a layout
+			call[chromedp.Void](t, nextChange)
 		}
 		return met
 	})

@@ -39,6 +39,11 @@ func locks(o operator) {
 	o.see(rows("Held locks"), hostileShown+" "+hostileShown)
 	o.see(rows("Held locks"), "stock linen", hostileShown, "1 waiting")
 	o.count("main img", 0)
+	o.activate(markup) // the holder
+	o.see(".pager", "2 found")
+	o.see(rows("Held locks"), "stock linen", "1 waiting")
+	o.activate("Remove the filter owner")
+	o.miss(".chip", "owner")
 	o.activate("Waiting")
 	o.see(rows("Waiters"), "stock linen", "shop/1")
 	o.activate("Who holds stock linen")

@@ -105,6 +105,12 @@ func (o operator) weft(command string, want ...string) string {
 	return output
 }
 
+// audited waits for an entry in the audit log, which may be written after the action has been answered.
+func (o operator) audited(action, want string) {
+	o.Helper()
+	testenv.Eventually(o, "the audit log to have "+want, func() bool { return strings.Contains(o.system.Run("audit", "--action", action), want) })
+}
+
 // request asks the shop, with a form for a POST. The channel gets the status, or 0.
 func (o operator) request(path, id string, form url.Values) <-chan int {
 	r := testenv.Must(http.NewRequestWithContext(o.Context(), http.MethodGet, o.system.URL+path, strings.NewReader(form.Encode())))

@@ -5,7 +5,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -15,7 +14,8 @@ import (
 	"github.com/weft/weft/internal/testenv"
 )
 
-const failedCalls = `/v1/.*(net::ERR_|status of 50[34])`
+// failedCalls includes the tab's icon, which the browser fetches when it likes.
+const failedCalls = `(/v1/|/logo\.svg).*(net::ERR_|status of (422|50[34]))`
 
 // centralRestart also shows that a sign-in outlasts the process that gave it.
 func centralRestart(o operator) {
@@ -23,8 +23,14 @@ func centralRestart(o operator) {
 	central := o.system.Running("central")
 	o.visit("Instances")
 	o.activate("Restart central")
-	o.confirm("Restart", "Restarting central")
-	o.see(rows("Processes"), "central", "running", strconv.Itoa(o.system.Running("central", central)))
+	o.see("dialog[open]")
+	o.activate("Restart")
+	// The process may exit before its answer is out, and the browser may then ask its successor too.
+	o.until(`() => outcomes.some((text) => text.includes("Restarting central")) || document.querySelector("dialog[open] [role=alert]")`)
+	o.closeDialog()
+	o.eventually("the successor's row", func() bool {
+		return o.shows(rows("Processes"), "central", "running", strconv.Itoa(o.system.Running("central", central)))
+	})
 	o.see(".connection", "Live")
 }
 
@@ -64,12 +70,21 @@ func disconnection(o operator) {
 // cluster watches three members without an instance, through a follower, while the others die.
 func cluster(o operator) {
 	o.excuse(failedCalls)
-	members := systemtest.UpCluster(o, 3, systemtest.Options{Database: pgtest.URL(o), Plain: true})
+	members := systemtest.UpCluster(o, 1, systemtest.Options{Database: pgtest.URL(o), Plain: true})
 	defer o.leave()
-	leader := members.Leader()
-	others := slices.DeleteFunc(slices.Clone(members.Members), func(m *systemtest.System) bool { return m == leader })
-	o.system = others[0]
-	o.signIn("")
+	o.system = members.Members[0]
+	o.signIn("") // while no election can cut that short
+	leader, other := members.Add(), members.Add()
+	testenv.Eventually(o, "another member to lead", func() bool {
+		switch members.Leader() {
+		case o.system:
+			_ = o.system.Command("cluster", "transfer").Run() // the next round shows whether it worked
+			return false
+		case other:
+			leader, other = other, leader
+		}
+		return true
+	})
 	o.see(".central", "3 of 3 members in touch", "leader", "follower")
 	o.see(".branches", "No instance has joined")
 	for _, page := range [][2]string{
@@ -86,7 +101,7 @@ func cluster(o operator) {
 	o.see(".problems .notice", "is unreachable")
 	o.until(`() => /^\(\d+\) Overview/.test(document.title)`)
 
-	others[1].Signal(syscall.SIGKILL)
+	other.Signal(syscall.SIGKILL)
 	o.see(".connection", "Reconnecting")
 	o.see("[role=alert]", "majority")
 }

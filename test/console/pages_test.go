@@ -119,7 +119,7 @@ func daemons(o operator) {
 	o.count(rows("Daemons"), 1)
 	o.activate("Restart counter/visits")
 	o.confirm("Restart", "Restarted counter/visits")
-	o.weft("audit --action daemon", "restart")
+	o.audited("daemon", "restart")
 
 	o.activate("counter/visits")
 	o.loaded("Daemon")
@@ -178,7 +178,10 @@ func caches(o operator) {
 	o.see(rows("Caches"), "catalogue", "web1", "%")
 	o.activate("Clear shop/catalogue on web1")
 	o.confirm("Clear", "Cleared shop/catalogue on")
-	o.weft("caches --instance web1 --json", `"clears": 1`)
+	o.audited("caches clear", "shop/catalogue")
+	if strings.Contains(o.weft("caches --instance web1 --json", "catalogue"), `"clears": 0`) { // a stall may add more
+		o.Error("the cache was not cleared")
+	}
 }
 
 func history(o operator) {

@@ -123,10 +123,10 @@ func polling(o operator) {
 	o.until(polls)
 }
 
+// readOnly ends signed out, so the step after it signs in.
 func readOnly(o operator) {
 	token := strings.TrimSpace(string(testenv.Must(o.system.Command("token", "create", "viewer", "read").Output())))
 	o.signIn(token)
-	defer o.signIn("")
 	o.see("header", "Read-only")
 	for _, page := range pages {
 		o.visit(page[1])
@@ -135,12 +135,15 @@ func readOnly(o operator) {
 		}
 		o.count(".actions button:not([aria-disabled], [aria-label^='Last exit'])", 0)
 	}
+	o.visit("Daemons")
+	o.see(rows("Daemons"), "schedule/")
+	o.count(rows("Daemons")+" a", 0)
 	o.visit("Instances")
 	o.activate("Drain web1")
 	o.told("This needs the scope admin")
 	o.count("dialog[open]", 0)
 
-	o.excuse(`/v1/.*status of 401`)
+	o.excuse(`/v1/.*status of 40[13]`)
 	o.weft("token revoke viewer")
 	o.see(".signin", "Sign in to Weft", "weft console")
 	o.count("table", 0)
@@ -161,4 +164,7 @@ func signingInAndOut(o operator) {
 	o.see(".signin [role=alert]", "link")
 	o.until(`(link) => location.href = link`, o.link("")) // as if pasted into the same tab
 	o.loaded("Overview")
+	o.until(`(link) => location.href = link`, link)
+	o.told("has been used", "still signed in as admin")
+	o.activate("Dismiss")
 }

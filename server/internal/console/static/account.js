@@ -3,7 +3,9 @@
 /** @import { Identity } from "../api" */
 /** @import { Get } from "./client.js" */
 import { APIError, post } from "./client.js";
+import { sentence } from "./format.js";
 import { prefer, preference } from "./preferences.js";
+import { toast } from "./ui/toast.js";
 
 /** @type {Identity | undefined} */
 export let identity;
@@ -12,6 +14,8 @@ export let signedOutBecause = "";
 
 let identifiedKey = "";
 let link = "";
+/** Why the latest link did not work, until that has been shown. */
+let linkRefusal = "";
 /** @type {Promise<void> | undefined} */
 let exchange;
 
@@ -29,7 +33,7 @@ async function exchangeLink() {
     prefer("key", (await post("console/signin", { link })).key);
   } catch (error) {
     if (!(error instanceof APIError) || error.passing) throw error;
-    signedOutBecause = error.message;
+    signedOutBecause = linkRefusal = error.message;
   } finally {
     exchange = undefined;
   }
@@ -48,6 +52,8 @@ export async function identify(get) {
     identifiedKey = key;
   }
   if (key) identity ??= await get("whoami");
+  if (identity && linkRefusal) toast(`${sentence(linkRefusal)} You are still signed in as ${identity.token}.`, true);
+  linkRefusal = "";
   return identity !== undefined;
 }
 
@@ -55,7 +61,8 @@ export async function identify(get) {
 export function forget(reason) {
   if (preference("key") === identifiedKey) prefer("key", "");
   identity = undefined;
-  signedOutBecause = reason;
+  signedOutBecause = linkRefusal || reason;
+  linkRefusal = "";
 }
 
 /**

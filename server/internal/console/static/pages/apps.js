@@ -103,14 +103,27 @@ function appActions({ name, state, release }) {
 }
 
 /**
+ * A promotion names no release, and another may have become the canary while the question was open.
+ * @param {string} name
+ * @param {number} release
+ */
+async function promoteIfOnTrial(name, release) {
+  const { apps } = await reader()("apps").catch((/** @type {APIError} */ error) => {
+    throw new APIError(error.message, error.status, false);
+  });
+  if (!apps.some((app) => app.name === name && app.canary === release)) throw new Error(`release ${release} is no longer the canary`);
+  return post(["apps/*/promote", name], {});
+}
+
+/**
  * @param {App} app
  * @param {Release} release
  */
 function releaseActions({ name, release: current }, { number, state }) {
   const scope = `deploy:${name}`;
   if (state === "canary") {
-    const promote = () => rollOut(`Promote release ${number} of ${name}?`, "Promote", `It takes all traffic, in place of release ${current}.`, () => post(["apps/*/promote", name], {}));
-    const end = () => rollOut(`End the trial of release ${number}?`, "End trial", `Release ${current} takes all traffic again.`, () => post(["apps/*/rollback", name], {}));
+    const promote = () => rollOut(`Promote release ${number} of ${name}?`, "Promote", `It takes all traffic, in place of release ${current}.`, () => promoteIfOnTrial(name, number));
+    const end = () => rollOut(`End the trial of release ${number}?`, "End trial", `Release ${current} takes all traffic again.`, () => post(["apps/*/rollback", name], { to: current }));
     return [actionButton("Promote", `release ${number}`, promote, scope), actionButton("End trial", `of release ${number}`, end, scope)];
   }
   if (state === "current" || state === "deploying") return undefined;

@@ -8,7 +8,7 @@ import { actionButton, confirm, inform, perform } from "../ui/dialog.js";
 import { cursorPager } from "../ui/filters.js";
 import { badge, card, clipped, code, facts, listing, notice, tiles, timestamp } from "../ui/parts.js";
 import { pageRows, table } from "../ui/table.js";
-import { daemonName, daemonsPage, restartButton } from "./daemons.js";
+import { daemonName, daemonsPage, restartButton, scopeOf } from "./daemons.js";
 
 /** Saved state and messages can have megabytes, which a page would lay out at every refresh. */
 const longestText = 4000;
@@ -17,7 +17,7 @@ const mostFields = 100;
 export const daemonPage = definePage({ id: "daemon", title: "Daemon", menu: { parent: daemonsPage } },
   (get) => Promise.all([get(["daemons/*", param("id")]), get(["daemons/*/parked", param("id")], { limit: pageRows, after: param("after") })]),
   ([d, { messages, next }]) => [
-    h("div.controls.subject", {}, h("h2", {}, daemonName(d)), badge(d.state), h("span.spacer"), restartButton(d), actionButton("Stop", daemonName(d), () => stop(d), scope(d))),
+    h("div.controls.subject", {}, h("h2", {}, daemonName(d)), badge(d.state), h("span.spacer"), restartButton(d), actionButton("Stop", daemonName(d), () => stop(d), scopeOf(d))),
     tiles(["Events", count(d.events), "handled"], ["Errors", count(d.errors), d.last_error && `the last at ${moment(d.last_error.time)}`],
       ["Pending", count(d.pending), "in the mailbox"], ["Parked", count(d.parked), "failed three times"]),
     card("Parked messages", d.parked > 0 && parkedActions(d),
@@ -43,9 +43,6 @@ export const daemonPage = definePage({ id: "daemon", title: "Daemon", menu: { pa
     d.last_error && card("Last error", timestamp(d.last_error.time),
       h("div.padded.stack", {}, notice("bad", d.last_error.reason), d.last_error.stack && listing(d.last_error.stack))),
   ]);
-
-/** @param {DaemonDetails} daemon */
-const scope = (daemon) => `deploy:${daemon.app}`;
 
 /** @param {string} text */
 const shorten = (text, length = longestText) => (text.length > length ? `${text.slice(0, length)}…` : text);
@@ -87,7 +84,7 @@ function parkedActions(daemon, one) {
     run: async () => `Dropped ${plural((await post(["daemons/*/parked/drop", daemon.id], which)).count, "message")}`,
   });
   const [suffix, subject] = one ? ["", `message ${one.id}`] : [" all", "parked messages"];
-  return [actionButton(`Retry${suffix}`, subject, retry, scope(daemon)), actionButton(`Drop${suffix}`, subject, drop, scope(daemon))];
+  return [actionButton(`Retry${suffix}`, subject, retry, scopeOf(daemon)), actionButton(`Drop${suffix}`, subject, drop, scopeOf(daemon))];
 }
 
 /** @param {DaemonDetails} daemon */

@@ -1,4 +1,5 @@
 /** @import { Daemon } from "../../api" */
+import { may } from "../account.js";
 import { post } from "../client.js";
 import { h } from "../dom.js";
 import { count, plural } from "../format.js";
@@ -14,6 +15,12 @@ const loadedAtOnce = 1000;
 /** @param {Daemon} daemon */
 export const daemonName = (daemon) => `${daemon.class}/${daemon.name || daemon.id}`;
 
+/**
+ * What it takes to see a daemon's data, or to act on it.
+ * @param {Daemon} daemon
+ */
+export const scopeOf = (daemon) => `deploy:${daemon.app}`;
+
 /** @param {Daemon} daemon */
 const isShown = (daemon) =>
   ({ parked: daemon.parked, errors: daemon.errors }[param("with")] ?? 1) > 0 && matchesSearch(daemonName(daemon), daemon.id, daemon.app, daemon.state, daemon.user);
@@ -26,7 +33,7 @@ export const daemonsPage = definePage({ id: "daemons", title: "Daemons", menu: {
       label: "Daemons", rows: daemons.filter(isShown), key: (d) => d.id,
       empty: daemons.length ? ["No daemon matches", next && "There are more to load."] : ["No daemons", ["Start one with ", code("weft daemon start CLASS"), "."]],
       columns: [
-        { ...textColumn("Daemon", daemonName, (name, d) => twoLines(h("a", { href: href("daemon", { id: d.id }) }, strong(name)), d.app)), kind: "wrap" },
+        { ...textColumn("Daemon", daemonName, (name, d) => twoLines(may(scopeOf(d)) ? h("a", { href: href("daemon", { id: d.id }) }, strong(name)) : strong(name), d.app)), kind: "wrap" },
         textColumn("State", (d) => d.state, (state) => badge(state)),
         textColumn("Instance", (d) => d.instance),
         ageColumn("Age", (d) => d.created),
@@ -44,4 +51,4 @@ export const restartButton = (daemon) => actionButton("Restart", daemonName(daem
   title: `Restart ${daemonName(daemon)}?`, verb: "Restart", destructive: true,
   body: h("p", {}, "It gets a new object. Its saved state, timers and messages are kept."),
   run: () => post(["daemons/*/restart", daemon.id], { wait: true }).then(() => `Restarted ${daemonName(daemon)}`),
-}), `deploy:${daemon.app}`);
+}), scopeOf(daemon));

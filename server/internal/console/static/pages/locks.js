@@ -17,6 +17,8 @@ const namesShown = 8;
 const mostWaiters = 1000;
 /** A search reads the whole table. It is repeated only after this many times as long as it took. */
 const searchRest = 50;
+/** Beyond this, it was the network or the browser that was slow. */
+const longestRestMs = 30_000;
 
 /** @type {{found: LockSearch, restsUntil: number} | undefined} */
 let lastSearch;
@@ -42,14 +44,15 @@ async function search(get, routine) {
   if (routine && lastSearch && began < lastSearch.restsUntil) return lastSearch.found;
   lastSearch = undefined;
   const found = await get("locks/search", { ...filter(), text: param("q"), limit: pageRows });
-  lastSearch = { found, restsUntil: began + searchRest * (performance.now() - began) };
+  lastSearch = { found, restsUntil: began + Math.min(searchRest * (performance.now() - began), longestRestMs) };
   return found;
 }
 
 export const locksPage = definePage({ id: "locks", title: "Locks", menu: { icon: "lock", key: "l" } },
   (get, routine) => Promise.all([
     get("stats"),
-    get("waiters", { ...filter(), mode: "", limit: mostWaiters }),
+    // Those who wait for an owner's locks are other owners.
+    get("waiters", { ...filter(), mode: "", owner: param("view") && param("owner"), limit: mostWaiters }),
     isFiltered() && !param("view") ? search(get, routine) : get("locks", { limit: pageRows, after: param("after") }),
   ]),
   ([stats, waiters, held]) => {
@@ -57,7 +60,7 @@ export const locksPage = definePage({ id: "locks", title: "Locks", menu: { icon:
     return [
       stats.recovering_seconds > 0 && notice("warn", `After a power cut, nothing is granted for another ${span(1000 * stats.recovering_seconds)}, until earlier leases have ended.`),
       tiles(
-        ["Held", count(stats.locks), `under ${plural(stats.leases, "lease")}`],
+        ["Held", count(stats.locks), `${plural(stats.leases, "lease")} open`],
         ["Waiting", count(stats.waiters), "now"],
         ["Granted", count(stats.grants), "since the last start"],
         ["Deadlocks", count(stats.deadlocks), "refused"],
@@ -181,6 +184,7 @@ const removeLock = (lock) => confirm({
   body: [
     facts(["Lock", keyOf(lock)], ["Mode", modeCell(lock)], ["Holder", lock.label], ["Host", lock.host], ["Owner", code(lock.owner)], ["Token", code(lock.token)]),
     h("p", {}, "The holder is told, but not waited for. It may still be at work when the next one gets the lock, so stop it first if you can."),
+    lock.name.startsWith("weft.") && notice("warn", "This is one of the system's own locks. Removing it interrupts the deploy, daemon or session that it guards."),
   ],
   async run() {
     const { name, key, mode, owner } = lock;
