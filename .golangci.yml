@@ -1,6 +1,7 @@
 version: "2"
 linters:
   default: standard
+  disable: [govet] # make check runs go vet
   enable:
     - bodyclose
     - copyloopvar
