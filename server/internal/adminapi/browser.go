@@ -108,7 +108,9 @@ func (s *Server) newLink(c call) (link central.ConsoleLink, err error) {
 }
 
 func (s *Server) signIn(w http.ResponseWriter, r *http.Request) (identity, error) {
-	if err := s.admitBrowser(w, r); err != nil {
+	if err := s.mayAnswer(w, r); err != nil {
+		return identity{}, err
+	} else if err := s.admitBrowser(w, r); err != nil {
 		return identity{}, err
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxSignInBytes)

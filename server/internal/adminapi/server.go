@@ -155,13 +155,18 @@ func route[T any](s *Server, pattern string, permitted permit, status int, handl
 	})
 }
 
-func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (call, error) {
-	c := call{Request: r, reply: w}
+// mayAnswer comes before any look at a credential.
+func (s *Server) mayAnswer(w http.ResponseWriter, r *http.Request) error {
 	if r.Context().Value(surplusKey{}) != nil {
 		w.Header().Set("Connection", "close")
-		return c, protocol.Exceeded("connections", "no more than %d connections are allowed", s.options.MaxConnections)
+		return protocol.Exceeded("connections", "no more than %d connections are allowed", s.options.MaxConnections)
 	}
-	if err := s.services.Confirm(); err != nil { // a deposed leader may not know of a new or a revoked token
+	return s.services.Confirm() // a deposed leader may not know of a new, a used or a revoked one
+}
+
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) (call, error) {
+	c := call{Request: r, reply: w}
+	if err := s.mayAnswer(w, r); err != nil {
 		return c, err
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
