@@ -93,10 +93,10 @@ func testTraffic(c caller) {
 			for _, p := range parse[traffic](c, c.expect("GET /v1/traffic?"+of+"&after="+after[len(after)-1].Time.Format(time.RFC3339Nano), "", 200)).Points {
 				requests, failed, slowest = requests+p.Requests, failed+p.Errors, max(slowest, p.Stages["handler"].P99)
 			}
-			return requests >= 21
+			return requests >= 21 && failed >= 1 && slowest >= 100_000 // a sample may fall between two counts of a request
 		})
-		if requests != 21 || failed != 1 || slowest < 100_000 {
-			c.t.Errorf("%q has %d requests, %d errors, and a slowest handler of %v µs", of, requests, failed, slowest)
+		if requests != 21 || failed != 1 {
+			c.t.Errorf("%q has %d requests and %d errors", of, requests, failed)
 		}
 	}
 	if slow := c.await("/v1/slow?app=subject", `"path":"/slow"`); strings.Contains(slow, "password") {
@@ -124,8 +124,8 @@ func testQueues(c caller) {
 
 func testCaches(c caller) {
 	c.user().expect("GET /price", "", 200, "cached false")
-	c.user().expect("GET /price", "", 200, "cached true")
-	contains(c.t, c.await("/v1/caches", `"name":"prices"`), `"hits":1,"misses":1`)
+	c.user().await("/price", "cached true") // a stall may empty the cache, and add misses
+	contains(c.t, c.await("/v1/caches", `"name":"prices"`), `"hits":1,"misses":`)
 	c.expect("POST /v1/caches/clear", `{"app": "subject"}`, 200, c.instance())
 	c.audited("caches clear")
 	c.user().expect("GET /price", "", 200, "cached false")

@@ -47,7 +47,7 @@ func testSignIn(c caller) {
 	nobody.expect("POST /v1/console/signin", fmt.Sprintf(`{"link": %q}`, key), 401)
 	nobody.bearer(key).expect("GET /v1/whoami", "", 401)
 
-	kept := c.Output() + c.expect("GET /v1/audit", "", 200, "console link", "console signin")
+	kept := c.Output() + c.await("/v1/audit", "console link") + c.await("/v1/audit", "console signin")
 	for _, file := range testenv.Must(filepath.Glob(filepath.Join(c.Dir, "system.db*"))) {
 		kept += string(testenv.Must(os.ReadFile(file)))
 	}

@@ -39,7 +39,9 @@ func locks(o operator) {
 	o.see(rows("Held locks"), hostileShown+" "+hostileShown)
 	o.see(rows("Held locks"), "stock linen", hostileShown, "1 waiting")
 	o.count("main img", 0)
-	o.activate(markup) // the holder
+	o.activate("Largest holders")
+	o.see(rows("Largest holders"), hostileShown)
+	o.activate(markup)
 	o.see(".pager", "2 found")
 	o.see(rows("Held locks"), "stock linen", "1 waiting")
 	o.activate("Remove the filter owner")
