@@ -23,6 +23,11 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A few short strings need no builder.
+      - {path: '_test\.go', linters: [modernize], text: stringsbuilder}
+      # A function in a table has the table's signature.
+      - {path: '_test\.go|^test/', linters: [unparam], text: '\$\d+ - result'}
 formatters:
   enable: [gofmt, goimports]
 issues:

@@ -46,9 +46,9 @@ func (c cluster) lock(through *client.Client, name string) *client.Lock {
 	return held
 }
 
-func (c cluster) awaitVoters(count int) []server.ClusterMember {
+func (c cluster) awaitVoters(count int) {
 	c.t.Helper()
-	return c.Await("all to vote", func(rows []server.ClusterMember) bool {
+	c.Await("all to vote", func(rows []server.ClusterMember) bool {
 		for _, row := range rows {
 			if !row.Voter || !row.Reachable {
 				return false

@@ -59,15 +59,16 @@ func (m *member) pass(socket net.Conn, purpose memberlink.Purpose) {
 		if time.Since(arrived) > wait || leader.ID == "" && time.Since(since) > wait {
 			break
 		}
-		if leader.ID == m.identity.Self.ID {
+		switch {
+		case leader.ID == m.identity.Self.ID:
 			if inlet := m.inlet(purpose); inlet != nil {
 				inlet.Offer(socket)
 				return
 			}
-		} else if m.guests.Load() > int64(m.Central.MaxConnections) {
+		case m.guests.Load() > int64(m.Central.MaxConnections):
 			m.refuse(socket, purpose, protocol.Exceeded("connections", "no more than %d connections are allowed", m.Central.MaxConnections))
 			return
-		} else if leader.ID != "" && m.forward(reign, socket, leader, purpose) {
+		case leader.ID != "" && m.forward(reign, socket, leader, purpose):
 			return
 		}
 		select {

@@ -98,11 +98,12 @@ type Newcomer struct {
 // Settle makes the directory a member's, unless it is already, and returns the system's ID. The member enrols when it runs.
 func (n Newcomer) Settle(ctx context.Context) (system string, err error) {
 	identity, err := memberlink.Load(n.Dir)
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
-	} else if identity != nil {
+	case identity != nil:
 		return identity.System, n.checkCluster(ctx, *identity)
-	} else if n.Join == "" {
+	case n.Join == "":
 		return n.System, nil
 	}
 	if _, err := os.Stat(filepath.Join(n.Dir, central.JournalName)); err == nil {

@@ -124,6 +124,7 @@ func TestCgroupCatchesWhatLeavesTheGroup(t *testing.T) {
 	cgroups := OpenCgroups(name)
 	if cgroups == nil {
 		testenv.Skip(t, "needs a cgroup v2 that it may write")
+		return
 	}
 	defer cgroups.Close()
 	const escape = `setsid sh -c 'echo $$; exec sleep 100' & wait`

@@ -75,7 +75,8 @@ func (n *Node) standForElection() {
 func (n *Node) keepTidy() {
 	var failed time.Time
 	for n.pause(tidyEvery) {
-		for n.life.Err() == nil && n.tidyTable() {
+		for more := true; more && n.life.Err() == nil; {
+			more = n.tidyTable()
 		}
 		if time.Since(failed) < snapshotRetry {
 			continue

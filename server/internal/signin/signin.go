@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// LinkLife is how long a link can be used, and KeyLife how long a browser then stays signed in.
+	// LinkLife is how long a link can be used.
 	LinkLife = 5 * time.Minute
-	KeyLife  = 12 * time.Hour
+	// KeyLife is how long a browser then stays signed in.
+	KeyLife = 12 * time.Hour
 	// MaxPerToken bounds a token's links and keys together. One more ends the one that would expire first.
 	MaxPerToken = 100
 
