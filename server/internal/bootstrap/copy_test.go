@@ -48,7 +48,9 @@ func sample() Copy {
 // Instances have files like the one in testdata on their disks. It must never be changed.
 func TestFormatOneIsRead(t *testing.T) {
 	stored, err := Load("testdata")
-	if must(t, err); !reflect.DeepEqual(stored, sample()) {
+	want := sample()
+	want.Keys.Tokens["hosts"] = credentials.Entry{Scopes: protocol.TokenScopes{protocol.MayCall}, Keys: want.Keys.Tokens["hosts"].Keys}
+	if must(t, err); !reflect.DeepEqual(stored, want) {
 		t.Errorf("got %+v", stored)
 	}
 }

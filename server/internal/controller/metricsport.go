@@ -37,7 +37,8 @@ func (c *controller) openMetricsPort() (closePort func(), err error) {
 	open := func(address string) error {
 		listener, err := net.Listen("tcp", address)
 		if err == nil {
-			c.log.Info("serving metrics", "at", "http://"+listener.Addr().String()+pathMetrics)
+			// An instance that is refused says only why.
+			context.AfterFunc(c.keyed, func() { c.log.Info("serving metrics", "at", "http://"+listener.Addr().String()+pathMetrics) })
 			go func() { _ = server.Serve(netutil.LimitListener(listener, maxScrapers)) }() // ends with Close
 		}
 		return err

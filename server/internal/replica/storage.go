@@ -103,6 +103,34 @@ func (s *storage) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	return meta, file, err
 }
 
+// Create implements raft.SnapshotStore. A member that cannot store the leader's snapshot would otherwise lag in silence.
+func (s *storage) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, encoder raft.Transport) (raft.SnapshotSink, error) {
+	sink, err := s.FileSnapshotStore.Create(version, index, term, members, membersIndex, encoder)
+	if s.check(err) != nil {
+		return nil, err
+	}
+	return checkedSink{sink, s}, nil
+}
+
+func (s *storage) check(writeErr error) error {
+	if writeErr != nil {
+		s.fail(fmt.Errorf("cannot write a snapshot: %w", writeErr))
+	}
+	return writeErr
+}
+
+type checkedSink struct {
+	raft.SnapshotSink
+	storage *storage
+}
+
+func (c checkedSink) Write(data []byte) (int, error) {
+	n, err := c.SnapshotSink.Write(data)
+	return n, c.storage.check(err)
+}
+
+func (c checkedSink) Close() error { return c.storage.check(c.SnapshotSink.Close()) }
+
 // load returns the content of the snapshot, and of the log up to an index.
 func (s *storage) load(newTable func() *enqueue.Table, through uint64) (c content, err error) {
 	for range 3 { // a new snapshot may take the place of what is being read
