@@ -46,8 +46,9 @@ type Journal struct {
 	appended uint64 // blocks and segments so far
 	err      error
 
-	syncing sync.Mutex // taken before mutex; guards synced and the unmapping of segments
-	synced  uint64
+	syncing   sync.Mutex // taken before mutex; guards synced and the unmapping of segments
+	synced    uint64
+	syncedEnd uint64 // in the first open segment
 }
 
 func (j *Journal) current() *segment { return j.open[len(j.open)-1] }
@@ -149,7 +150,9 @@ func (j *Journal) Sync() error {
 		err = j.dir.Sync()
 	}
 	if err == nil {
-		segments[full].set(syncedAt, end)
+		if j.syncedEnd = end; !j.unmapped || full > 0 {
+			segments[full].set(syncedAt, end)
+		}
 		for _, s := range segments[:full] {
 			s.set(syncedAt, s.end)
 			s.set(stateAt, stateContinued)
@@ -166,6 +169,18 @@ func (j *Journal) Sync() error {
 	return nil
 }
 
+// Mark notes in the file how far it is synced, so that Recover takes a fault before there for damage and not for a torn
+// end. Only an unmapped journal needs it: its Sync leaves this out, since it would add a write to the next.
+func (j *Journal) Mark() {
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if j.err == nil && j.syncedEnd > 0 {
+		j.open[0].set(syncedAt, j.syncedEnd)
+	}
+}
+
 // Size returns the bytes in the snapshot and in the blocks that follow it.
 func (j *Journal) Size() (snapshot, log uint64) { return j.snapshotBytes.Load(), j.logBytes.Load() }
 
@@ -173,6 +188,7 @@ func (j *Journal) Size() (snapshot, log uint64) { return j.snapshotBytes.Load(),
 // Nothing else may use the journal meanwhile.
 func (j *Journal) Close() error {
 	err := j.Sync()
+	j.Mark()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	if err == nil {

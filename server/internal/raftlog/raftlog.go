@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -19,7 +20,7 @@ import (
 type Store struct {
 	journal *journal.Journal
 	failed  func(error)
-	written chan struct{} // asks for the next segment to be prepared
+	written chan struct{}
 	closed  chan struct{}
 	running sync.WaitGroup
 
@@ -46,15 +47,23 @@ func Open(dir string, failed func(error)) (*Store, error) {
 	if s.journal, err = recovery.Resume([]byte{changeNothing}); err != nil {
 		return nil, err
 	}
-	s.running.Go(s.keepPrepared)
+	s.running.Go(s.keepUp)
 	return s, nil
 }
 
-func (s *Store) keepPrepared() {
+// markAfter is how long after a write damage to it would pass for a torn end, if the member died meanwhile.
+const markAfter = 10 * time.Millisecond
+
+// keepUp does for the journal what a write need not wait for.
+func (s *Store) keepUp() {
 	for {
 		select {
 		case <-s.written:
-			_ = s.journal.Prepare() // the append that finds no room reports it
+			if s.journal.Low() {
+				_ = s.journal.Prepare() // the append that finds no room reports it
+			}
+			time.Sleep(markAfter)
+			s.journal.Mark()
 		case <-s.closed:
 			return
 		}
@@ -81,11 +90,9 @@ func (s *Store) write(encode func([]byte) []byte, change func()) error {
 		s.failed(err)
 		return err
 	}
-	if s.journal.Low() {
-		select {
-		case s.written <- struct{}{}:
-		default:
-		}
+	select {
+	case s.written <- struct{}{}:
+	default:
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
