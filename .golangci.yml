@@ -1,7 +1,6 @@
 version: "2"
 linters:
   default: standard
-  disable: [govet] # make check runs go vet
   enable:
     - bodyclose
     - copyloopvar

@@ -31,8 +31,9 @@ const envPrograms = "WEFT_TEST_PROGRAMS"
 var unchecked string
 
 var (
-	binDir string
-	builds sync.Map // of func() error, by the binary's path
+	binDir   string
+	allPlain bool
+	builds   sync.Map // of func() error, by the binary's path
 )
 
 // Main runs a package's tests and removes the programs that they built.
@@ -49,12 +50,18 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
+// MainPlain is Main for tests whose programs do without the race detector, since other tests run the same code under it.
+func MainPlain(m *testing.M) {
+	allPlain = true
+	Main(m)
+}
+
 // Build compiles a main package of this module, such as "cmd/weft", once, and
 // returns its path. It has the race detector if the test has.
 func Build(tb testing.TB, pkg string) string {
 	tb.Helper()
 	info, _ := debug.ReadBuildInfo()
-	return build(tb, pkg, slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	return build(tb, pkg, !allPlain && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 }
 
 // BuildPlain is Build without the race detector, which multiplies memory use.

@@ -17,7 +17,7 @@ import (
 	"github.com/weft/weft/server"
 )
 
-func TestMain(m *testing.M) { systemtest.Main(m) }
+func TestMain(m *testing.M) { systemtest.MainPlain(m) }
 
 var (
 	check    = testenv.Check

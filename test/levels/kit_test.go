@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "3") // the tests wait much; the command line overrides it
-	systemtest.Main(m)
+	systemtest.MainPlain(m)
 }
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/weft/weft/internal/testenv"
 )
 
-func TestMain(m *testing.M) { systemtest.Main(m) }
+func TestMain(m *testing.M) { systemtest.MainPlain(m) }
 
 const subject = "test/apps/subject"
 

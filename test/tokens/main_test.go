@@ -24,7 +24,7 @@ import (
 const subject = "test/tokens/subject"
 
 func TestMain(m *testing.M) {
-	systemtest.Main(m)
+	systemtest.MainPlain(m)
 }
 
 var must, contains = testenv.Check, systemtest.Contains
