@@ -22,7 +22,8 @@ type Cluster struct {
 // UpCluster starts members with the same options, which need a Database, and waits until all vote.
 func UpCluster(tb testing.TB, members int, options Options) *Cluster {
 	tb.Helper()
-	c := &Cluster{Members: []*System{Up(tb, options)}, tb: tb, options: options}
+	c := &Cluster{tb: tb, options: options}
+	c.Members = []*System{Up(tb, c.at(FreeAddress(tb), FreeAddress(tb)))}
 	for range members - 1 {
 		c.Add()
 	}
@@ -31,7 +32,7 @@ func UpCluster(tb testing.TB, members int, options Options) *Cluster {
 
 // Joining returns the options of a new member that joins through another.
 func (c *Cluster) Joining(through *System) Options {
-	options := c.options
+	options := c.at(FreeAddress(c.tb), FreeAddress(c.tb))
 	options.Flags, options.Token = append(slices.Clone(options.Flags), "--join", through.Central), through.Token("admin")
 	return options
 }
@@ -51,10 +52,16 @@ func (c *Cluster) running() []*System {
 
 // Again returns the options that start a member anew, on its state and its ports.
 func (c *Cluster) Again(m *System) Options {
-	options := c.options
 	_, admin, _ := strings.Cut(m.AdminURL, "://")
+	options := c.at(m.Central, admin)
+	options.Home = m.Home
+	return options
+}
+
+func (c *Cluster) at(address, admin string) Options {
+	options := c.options
 	before, after, _ := strings.Cut(options.Config, "[central]\n")
-	options.Home, options.Config = m.Home, fmt.Sprintf("%s\n[central]\naddress = %q\nadmin_address = %q\n%s", before, m.Central, admin, after)
+	options.Config = fmt.Sprintf("%s\n[central]\naddress = %q\nadmin_address = %q\n%s", before, address, admin, after)
 	return options
 }
 

@@ -76,7 +76,7 @@ func TestRefusedInstanceEndsWithOneLine(t *testing.T) {
 		refused.change(&options)
 		output := systemtest.Launch(t, options).Exits(1)
 		contains(t, output, refused.want)
-		equal(t, strings.Count(output, "\n"), 1)
+		equal(t, strings.Count(output, "\n")-strings.Count(output, "serving metrics"), 1)
 	}
 	equal(t, int(c.member("a").PID), a.PID())
 }

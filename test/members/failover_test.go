@@ -46,6 +46,7 @@ func TestANodeGrowsAndKeepsItsLocksThroughEveryChangeOfLeader(t *testing.T) {
 	c.Add()
 	c.Add()
 	c.awaitVoters(3)
+	testenv.Eventually(t, "the clients to learn of the members", func() bool { return len(holder.Cluster()) == 3 && len(rival.Cluster()) == 3 })
 	check("grown")
 
 	var opened struct{ Owner string }

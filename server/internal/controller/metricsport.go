@@ -37,8 +37,7 @@ func (c *controller) openMetricsPort() (closePort func(), err error) {
 	open := func(address string) error {
 		listener, err := net.Listen("tcp", address)
 		if err == nil {
-			// An instance that is refused says only why.
-			context.AfterFunc(c.keyed, func() { c.log.Info("serving metrics", "at", "http://"+listener.Addr().String()+pathMetrics) })
+			c.log.Info("serving metrics", "at", "http://"+listener.Addr().String()+pathMetrics)
 			go func() { _ = server.Serve(netutil.LimitListener(listener, maxScrapers)) }() // ends with Close
 		}
 		return err

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/kernelwatch"
@@ -17,6 +18,8 @@ type port struct {
 	setting config.Listener
 	key     string // of the configuration
 	open    bool
+	// A port that the kernel has chosen stays reserved while it is closed, or it could be given to another.
+	chosen, reserved bool
 }
 
 const (
@@ -34,17 +37,22 @@ func newPorts(settings config.Config) (all ports) {
 	return append(all, &port{setting: config.Listener{Address: settings.Functions.Address}, key: functionsKey})
 }
 
-func (all ports) listen() (err error) {
+func (all ports) listen() error {
 	for _, p := range all {
 		if p.open {
 			continue
 		}
-		if p.listener, err = listen(p.setting); err != nil {
+		opened, err := listen(p.setting)
+		if err != nil {
 			all.close()
 			return explainListenError(p.key, p.setting.Address, err)
 		}
-		if p.open = true; p.path == "" {
+		if p.reserved {
+			p.close()
+		}
+		if p.listener, p.open, p.reserved = opened, true, false; p.path == "" {
 			kernelwatch.AttachFD(p.fd)
+			p.chosen = p.chosen || strings.HasSuffix(p.setting.Address, ":0")
 			p.setting.Address = p.withPort(p.setting.Address)
 		}
 	}
@@ -53,8 +61,10 @@ func (all ports) listen() (err error) {
 
 func (all ports) close() {
 	for _, p := range all {
-		if p.open {
-			p.open = false
+		if !p.open {
+			continue
+		}
+		if p.open, p.reserved = false, p.chosen && stopListening(&p.listener) == nil; !p.reserved {
 			p.close()
 		}
 	}
