@@ -15,13 +15,15 @@ func (m *icm) returnIdleMemory() {
 	const (
 		period     = 2 * time.Second
 		worthwhile = 4 << 20
+		// floor is about what an idle ICM needs. A reading at the start would include the garbage of starting.
+		floor = 1 << 20
 	)
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
 	held := func() uint64 {
 		metrics.Read(heap)
 		return heap[0].Value.Uint64() + heap[1].Value.Uint64()
 	}
-	floor, pause := held(), period
+	pause := period
 	var peakRate float64
 	for {
 		earlier := m.requests()
