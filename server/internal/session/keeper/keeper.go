@@ -210,11 +210,26 @@ func (k *Keeper) use(p *Peer, name Name, r *protocol.SessionRequest) {
 		k.answer(p, r.Seq, name, 0, nil)
 	case !c.exists && r.Session == nil:
 		k.answer(p, r.Seq, name, 0, nil)
-	case !c.exists && k.counts[name.App]+k.growth[name.App] >= k.limit:
-		k.answer(p, r.Seq, name, 0, protocol.Exceeded("central.max_sessions", "the application has %d sessions, and can have no more", k.limit))
-	default:
+	case c.exists:
 		k.write(c, r.Seq, r.Session)
+	default:
+		if err := k.checkRoom(name.App); err != nil {
+			k.answer(p, r.Seq, name, 0, err)
+		} else {
+			k.write(c, r.Seq, r.Session)
+		}
 	}
+}
+
+// checkRoom counts anew if a write in doubt has left the counts unknown.
+func (k *Keeper) checkRoom(app string) error {
+	if err := k.recover(); err != nil {
+		return err
+	}
+	if k.counts[app]+k.growth[app] >= k.limit {
+		return protocol.Exceeded("central.max_sessions", "the application has %d sessions, and can have no more", k.limit)
+	}
+	return nil
 }
 
 // End ends a session once its holder has released it.
