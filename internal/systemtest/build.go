@@ -3,6 +3,7 @@
 package systemtest
 
 import (
+	"bytes"
 	_ "embed" // for unchecked
 	"fmt"
 	"os"
@@ -96,7 +97,9 @@ func goBuild(pkg, binary string, race bool) error {
 	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	cmd := testenv.GoBuild("-ldflags=-s -w", "-o", binary)
+	// Go touches an output that is up to date, which other packages' systems would take for a change.
+	linked := filepath.Join(filepath.Dir(binary), ".linked")
+	cmd := testenv.GoBuild("-ldflags=-s -w", "-o", linked)
 	if race {
 		cmd.Args, cmd.Env = append(cmd.Args, "-race"), nil // which needs cgo
 		for pattern := range strings.FieldsSeq(unchecked) {
@@ -107,5 +110,22 @@ func goBuild(pkg, binary string, race bool) error {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 	}
-	return nil
+	return copyIfChanged(linked, binary)
+}
+
+func copyIfChanged(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	if present, err := os.ReadFile(to); err == nil && bytes.Equal(present, content) {
+		return nil
+	}
+	// A child that is forked meanwhile would keep the file open for writing, and so from being run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := os.WriteFile(from+".copy", content, 0o755); err != nil {
+		return err
+	}
+	return os.Rename(from+".copy", to)
 }
