@@ -17,6 +17,7 @@ import (
 	"github.com/weft/weft/bench/internal/deploysuite"
 	"github.com/weft/weft/bench/internal/footprint"
 	"github.com/weft/weft/bench/internal/httpsuite"
+	"github.com/weft/weft/bench/internal/interfacesuite"
 	"github.com/weft/weft/bench/internal/locksuite"
 	"github.com/weft/weft/bench/internal/messagesuite"
 	"github.com/weft/weft/bench/internal/queuesuite"
@@ -42,6 +43,7 @@ var suites = []rig.Suite{
 	daemonsuite.Suite(),
 	sessionsuite.Suite(),
 	cachesuite.Suite(),
+	interfacesuite.Suite(),
 }
 
 func main() {

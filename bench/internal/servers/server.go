@@ -57,6 +57,9 @@ func (s *Server) Stop() {
 // Front returns the ID of the process that was started last: the proxy, if there is one.
 func (s *Server) Front() int { return s.processes[len(s.processes)-1].PID() }
 
+// Family returns the server's processes as they are now.
+func (s *Server) Family() (rig.Group, error) { return rig.Family(s.processes...) }
+
 // Until calls check until it succeeds, for as long as the server runs.
 func (s *Server) Until(ctx context.Context, check func() error) error {
 	return s.processes[len(s.processes)-1].Await(ctx, check)
