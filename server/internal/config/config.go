@@ -31,6 +31,7 @@ type Config struct {
 type HTTP struct {
 	Listeners []Listener `toml:"listeners"`
 	Loops     int        `toml:"loops"`
+	IOUring   bool       `toml:"io_uring"`
 
 	LivenessPath  string   `toml:"liveness_path"`
 	ReadinessPath string   `toml:"readiness_path"`
@@ -72,6 +73,7 @@ func Default() Config {
 		HTTP: HTTP{
 			// Even for an empty handler, workers need about as much CPU as the ICM.
 			Loops:          min(max(runtime.GOMAXPROCS(0)/2, 1), 16),
+			IOUring:        true,
 			LivenessPath:   "/_weft/live",
 			ReadinessPath:  "/_weft/ready",
 			MaxConnections: 200_000,

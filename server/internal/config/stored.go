@@ -102,7 +102,7 @@ func (s Setting) checkPlace(value reflect.Type) error {
 	switch {
 	case s.Under("app.name", "app.binary"):
 		return fmt.Errorf("%s cannot be set; deploy a binary with weft deploy --name", s.Key)
-	case !s.Under("app", "cache", "http", "deploy", "functions") || s.Under("http.listeners", "http.loops", "functions.address", "deploy.drop_dir"):
+	case !s.Under("app", "cache", "http", "deploy", "functions") || s.Under("http.listeners", "http.loops", "http.io_uring", "functions.address", "deploy.drop_dir"):
 		return fmt.Errorf("%s is needed before the database can be reached; set it in %s on that host, and restart", s.Key, DefaultFile)
 	case isTable(value):
 		return fmt.Errorf("%s is a table; set one of its keys, as in %[1]s.%s", s.Key, anyName)

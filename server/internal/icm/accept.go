@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/server/internal/config"
@@ -116,7 +115,7 @@ func (a *acceptor) resume() {
 	}
 }
 
-func (ln *listener) ready(netpoll.IOEvent) {
+func (ln *listener) ready(events) {
 	a, m := ln.acceptor, ln.acceptor.loop.icm
 	for range acceptsPerTurn {
 		open := m.connections.Load()

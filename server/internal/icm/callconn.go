@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/protocol"
@@ -58,8 +57,8 @@ func (l *loop) adoptCaller(a accepted) {
 	}
 }
 
-func (c *callConn) ready(events netpoll.IOEvent) {
-	c.note(events)
+func (c *callConn) ready(happened events) {
+	c.note(happened)
 	c.flush()
 	for reads := 0; c.phase != closed && c.readable && (c.out.Len() < congested || c.phase >= closing); reads++ {
 		if reads == readsPerTurn {

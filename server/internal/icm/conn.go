@@ -1,7 +1,6 @@
 package icm
 
 import (
-	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 )
 
@@ -28,8 +27,8 @@ type conn struct {
 	unacknowledged int
 }
 
-func (c *conn) ready(events netpoll.IOEvent) {
-	c.note(events)
+func (c *conn) ready(happened events) {
+	c.note(happened)
 	if c.out.Len() > 0 {
 		c.flush()
 	}

@@ -62,6 +62,7 @@ type exchange struct {
 	blocked bool // waiting for room in the ring
 	upload  upload
 
+	early       earlyWrite
 	replyBegun  bool
 	uncredited  int // bytes of the reply that the worker has no new credit for
 	hijacking   bool

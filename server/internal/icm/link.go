@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/panjf2000/gnet/v2/pkg/netpoll"
-
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
@@ -161,7 +159,7 @@ func (k *link) commit(room []byte, header protocol.Header, payload int) {
 	k.Out.Commit(protocol.HeaderSize + payload)
 	if !k.unwoken {
 		k.unwoken = true
-		k.loop.wakeLater(k)
+		k.loop.unwoken = append(k.loop.unwoken, k)
 	}
 }
 
@@ -203,7 +201,7 @@ func (x *exchange) resume() {
 	}
 }
 
-func (k *link) ready(netpoll.IOEvent) {
+func (k *link) ready(events) {
 	for range batchesPerTurn {
 		if k.receive(); k.state == linkBroken {
 			return
@@ -228,7 +226,7 @@ func (k *link) receive() {
 	for rest := batch; err == nil && len(rest) > 0; {
 		rest, err = k.handleFrame(rest)
 	}
-	if err != nil {
+	if k.loop.sendHeld(); err != nil {
 		k.fail(err)
 	} else if len(batch) > 0 {
 		k.In.Release(len(batch))
@@ -244,7 +242,7 @@ func (k *link) handleFrame(batch []byte) ([]byte, error) {
 	if err != nil || !comesFromWorkers(frame.Type) {
 		return rest, err
 	}
-	if int(frame.Stream) >= len(k.streams) || k.streams[frame.Stream] == nil || !k.streams[frame.Stream].requestSent() {
+	if int(frame.Stream) >= len(k.streams) || k.streams[frame.Stream] == nil || !k.streams[frame.Stream].requestSent() || k.streams[frame.Stream].early.held {
 		return nil, fmt.Errorf("a frame for stream %d, which is not open", frame.Stream)
 	}
 	x := k.streams[frame.Stream]
@@ -259,8 +257,11 @@ func (k *link) handleFrame(batch []byte) ([]byte, error) {
 	}
 	switch frame.Type {
 	case protocol.TypeHTTPReply:
+		if k.loop.hold(x, frame) {
+			return rest, nil
+		}
 		data, flags, rest := k.gatherReply(frame, rest)
-		if err = x.reply(data, flags, len(rest) > 0); err != nil {
+		if err = x.reply(data, flags); err != nil {
 			x.request.Reset()
 		}
 		return rest, err

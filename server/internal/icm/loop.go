@@ -1,9 +1,10 @@
 package icm
 
 import (
+	"os"
 	"sync"
 
-	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/internal/balance"
 	"github.com/weft/weft/server/internal/http1"
@@ -15,18 +16,10 @@ import (
 
 const readSize = 64 << 10
 
-// watcher is whatever waits on a descriptor. An event is only a hint: it may be
-// meant for an earlier descriptor with the same number.
-type watcher interface{ ready(netpoll.IOEvent) }
-
-type watcherFunc func()
-
-func (f watcherFunc) ready(netpoll.IOEvent) { f() }
-
 // loop is one event loop with its connections and its link to each worker.
 type loop struct {
 	icm      *icm
-	poller   *netpoll.Poller
+	epoll    int
 	counters *shm.CounterRow
 	acceptor *acceptor // only the first loop has one
 	index    int
@@ -69,6 +62,7 @@ type loop struct {
 	logLines []byte
 	labelIDs []byte
 	date     http1.Date
+	batch    batch
 }
 
 // mail is what other goroutines leave for a loop.
@@ -82,8 +76,11 @@ type mail struct {
 func newLoop(m *icm, counters *shm.CounterRow) (l *loop, err error) {
 	l = &loop{icm: m, counters: counters, links: map[int]*link{}, received: make([]byte, readSize), now: 1, sharedClock: sharedClock{clock: shm.NewClock()}}
 	l.index, l.plan, l.limits = len(m.loops), new(schedule.Plan), defaultLimits(m.settings)
-	if l.poller, err = netpoll.OpenPoller(); err != nil {
-		return nil, err
+	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	if m.settings.IOUring {
+		l.useRing()
 	}
 	if l.bell, err = shm.NewDoorbell(); err != nil {
 		return nil, err
@@ -92,57 +89,6 @@ func newLoop(m *icm, counters *shm.CounterRow) (l *loop, err error) {
 		return nil, err
 	}
 	return l, l.startClock()
-}
-
-func (l *loop) run() error {
-	return l.poller.Polling(func(fd int, events netpoll.IOEvent, _ netpoll.IOFlags) error {
-		if w := l.watchers[fd]; w != nil {
-			w.ready(events)
-		}
-		l.flushCallers()
-		return nil
-	})
-}
-
-// wakeLater wakes a link's worker once the events that are ready now have been
-// handled, so that it gets them as one batch. The poller has no hook for the
-// end of a round; the loop's own doorbell lines up behind them instead.
-func (l *loop) wakeLater(k *link) {
-	if l.unwoken = append(l.unwoken, k); len(l.unwoken) == 1 {
-		l.deliver(func(*mail) {})
-	}
-}
-
-func (l *loop) wakeWorkers() {
-	for _, k := range l.unwoken {
-		k.wake()
-	}
-	l.unwoken = l.unwoken[:0]
-}
-
-// watchInput and watchSocket register once, edge-triggered; a reader pauses by not reading.
-func (l *loop) watchInput(fd int, w watcher) error {
-	l.setWatcher(fd, w)
-	return l.poller.AddRead(&netpoll.PollAttachment{FD: fd}, true)
-}
-
-func (l *loop) watchSocket(fd int, w watcher) error {
-	l.setWatcher(fd, w)
-	return l.poller.AddReadWrite(&netpoll.PollAttachment{FD: fd}, true)
-}
-
-func (l *loop) setWatcher(fd int, w watcher) {
-	for fd >= len(l.watchers) {
-		l.watchers, l.deadlines = append(l.watchers, nil), append(l.deadlines, never)
-	}
-	l.watchers[fd], l.deadlines[fd] = w, never
-}
-
-// unwatch is needed where another process has the same file open: closing our
-// descriptor would then leave it in epoll.
-func (l *loop) unwatch(fd int) {
-	l.setWatcher(fd, nil)
-	_ = l.poller.Delete(fd) // fails only if it was never added
 }
 
 // deliver changes the inbox, from any goroutine, and wakes the loop.
@@ -187,7 +133,6 @@ func (l *loop) openMail() {
 	for _, task := range m.tasks {
 		task()
 	}
-	l.wakeWorkers()
 	clear(m.tasks)
 	clear(m.verdicts)
 	*m = mail{m.tasks[:0], m.accepted[:0], m.verdicts[:0], m.resumed[:0]}

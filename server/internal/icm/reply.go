@@ -20,8 +20,8 @@ var (
 	errBadCredit      = errors.New("malformed credit")
 )
 
-// reply passes consecutive reply frames to the client in one write. more says that other frames follow them.
-func (x *exchange) reply(data *gather, flags protocol.Flags, more bool) error {
+// reply passes consecutive reply frames to the client in one write.
+func (x *exchange) reply(data *gather, flags protocol.Flags) error {
 	if x.uncredited += data.size; x.uncredited > protocol.HTTPWindow {
 		return errWindowExceeded
 	}
@@ -35,7 +35,7 @@ func (x *exchange) reply(data *gather, flags protocol.Flags, more bool) error {
 		}
 	}
 	if flags.Has(protocol.FlagEnd) {
-		x.timeReply(origin, data.size, more)
+		x.timeReply(origin, data.size)
 		x.leaveLink()
 		x.free()
 	} else if flags.Has(protocol.FlagOpenEnded) && c != nil && beginsEventStream(data) {
@@ -71,7 +71,11 @@ func (c *conn) deliver(x *exchange, data *gather, flags protocol.Flags) error {
 		}
 		c.progressed = true
 	}
-	c.write(data)
+	if x.early.sent > 0 {
+		data.appendTo(&c.out, x.early.sent)
+	} else {
+		c.write(data)
+	}
 	return nil
 }
 

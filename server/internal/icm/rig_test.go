@@ -22,6 +22,7 @@ type rig struct {
 	link   *link
 	worker *control.Link
 	buf    []byte
+	round  []unix.EpollEvent
 	keeper latency.Keeper
 }
 
@@ -78,11 +79,8 @@ func (r *rig) connectTo(ln *listener) peer {
 }
 
 func (r *rig) event(fd int, events uint32) {
-	if w := r.loop.watchers[fd]; w != nil {
-		w.ready(events)
-	}
-	r.loop.openMail()
-	r.loop.flushCallers()
+	r.round = append(r.round[:0], unix.EpollEvent{Fd: int32(fd), Events: events}, unix.EpollEvent{Fd: int32(r.loop.bell)})
+	r.loop.handle(r.round)
 }
 
 func (r *rig) send(p peer, data []byte) {

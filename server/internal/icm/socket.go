@@ -1,7 +1,6 @@
 package icm
 
 import (
-	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/server/internal/bytequeue"
@@ -35,11 +34,11 @@ type socket struct {
 	atEOF      bool // and everything before it has been read
 }
 
-func (s *socket) note(events netpoll.IOEvent) {
-	if events&unix.EPOLLIN != 0 {
+func (s *socket) note(happened events) {
+	if happened&unix.EPOLLIN != 0 {
 		s.readable = true
 	}
-	if events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0 {
+	if happened&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0 {
 		s.readable, s.hangUpHint = true, true
 	}
 }
@@ -57,11 +56,16 @@ func (s *socket) receive() (data []byte, ok bool) {
 	case n == 0:
 		s.readable, s.peerClosed, s.atEOF = false, true, true
 	default:
-		s.readable = n == len(buf) || s.hangUpHint
-		s.kernel.Read(n)
-		return buf[:n], true
+		return s.got(buf, n), true
 	}
 	return nil, true
+}
+
+// got notes a read of n bytes into buf, and returns them.
+func (s *socket) got(buf []byte, n int) []byte {
+	s.readable = n == len(buf) || s.hangUpHint
+	s.kernel.Read(n)
+	return buf[:n]
 }
 
 func (s *socket) release() {

@@ -122,13 +122,12 @@ type departure struct {
 }
 
 // timeReply follows the delivery of a reply's last frame, which the loop saw in the ring at its latest stamp.
-// origin is nil if the client had left. more says that further frames wait.
-func (x *exchange) timeReply(origin origin, size int, more bool) {
+// origin is nil if the client had left.
+func (x *exchange) timeReply(origin origin, size int) {
 	l, s := x.loop, &x.stamps
 	if !s.running {
 		return
 	}
-	s.chargeWorker(l.stamp)
 	var client *socket
 	switch c := origin.(type) {
 	case *conn:
@@ -138,8 +137,11 @@ func (x *exchange) timeReply(origin origin, size int, more bool) {
 			client = &c.socket
 		}
 	}
-	if client != nil {
-		l.timeWrite(s, more && size < smallWrite && client.out.Len() == 0)
+	if x.early.held {
+		s.chargeWorker(x.early.began)
+		s.charge(latency.WriteOut, x.early.ended)
+	} else if s.chargeWorker(l.stamp); client != nil {
+		s.charge(latency.WriteOut, l.readClock())
 	}
 	if client == nil || client.out.Len() == 0 || client.departures != nil && client.departures.rank >= maxDepartures {
 		x.record()

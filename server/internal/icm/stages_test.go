@@ -123,25 +123,6 @@ func TestWriteOutLastsUntilTheSocketHasTakenTheReply(t *testing.T) {
 	}
 }
 
-func TestWritesThatShareAReadingDoNotRepeatAStall(t *testing.T) {
-	l := newRig(t).loop
-	write := func() time.Duration {
-		var s stamps
-		l.timeWrite(&s, true)
-		return s.split[latency.WriteOut]
-	}
-	l.readClock()
-	l.usualWrite, l.stamp = time.Microsecond, l.stamp-shm.Time(time.Hour)
-	for range stampShares {
-		if took := write(); took != time.Microsecond {
-			t.Errorf("a write without a reading took %v", took)
-		}
-	}
-	if stalled, next := write(), write(); stalled < time.Hour-stampShares*time.Microsecond || next > time.Hour/(2*stampShares) {
-		t.Errorf("the writes after a stall took %v and %v", stalled, next)
-	}
-}
-
 func TestAStreamIsTimedUntilItBegins(t *testing.T) {
 	r := newAttachedRig(t)
 	_, events := r.begin(plainGet)

@@ -19,6 +19,12 @@ func receive(fd int, buf []byte) (int, unix.Errno) {
 	return int(n), errno
 }
 
+// readyNow returns how many events there are without waiting.
+func readyNow(epoll int, round []unix.EpollEvent) int {
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&round[0])), uintptr(len(round)), 0, 0, 0)
+	return max(int(n), 0)
+}
+
 // gather is the pieces of one write.
 type gather struct {
 	pieces [32]unix.Iovec
