@@ -139,15 +139,12 @@ func (s *setup) openStreams(t *task, user *process.User) error {
 	}
 	s.pass(0, input)
 	for i := range s.outputs {
-		ours, theirs, err := os.Pipe()
+		ours, theirs, err := user.Pipe()
 		if err != nil {
 			return err
 		}
 		s.pass(i+1, theirs)
 		s.outputs[i], s.undo = ours, append(s.undo, func() { ours.Close() })
-		if user != nil {
-			_ = user.Give(theirs) // it can write to the descriptor in any case
-		}
 	}
 	if t != nil && t.input != nil {
 		s.childEnds[0], s.childEnds[1] = t.input, t.output

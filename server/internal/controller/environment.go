@@ -26,7 +26,7 @@ import (
 const maxSecretSize = 64 << 10
 
 func (c *controller) spec(u *unit) (spec process.Spec, err error) {
-	spec = process.Spec{Env: os.Environ(), Cgroups: c.cgroups}
+	spec = process.Spec{Env: inheritedEnvironment(), Cgroups: c.cgroups}
 	ours := func(subcommand string) {
 		// This stays the running binary even if the file has been replaced.
 		spec.Path, spec.Args = "/proc/self/exe", []string{os.Args[0], subcommand}

@@ -34,6 +34,7 @@ func Run(options Options) error {
 	c := newController(options)
 	c.functionsFollow = functionsFollow
 	defer c.output.close()
+	defer c.notifySystemd()()
 	c.loadFilter()
 	closePorts, err := c.openPorts()
 	defer closePorts()

@@ -5,6 +5,7 @@ package process
 import (
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"syscall"
@@ -49,7 +50,11 @@ func Start(spec Spec) (*Process, error) {
 		defer file.Close()
 		binary, spec.Path = append(binary, file), "/proc/self/fd/"+strconv.Itoa(len(spec.Files)+1)
 	}
-	defer withholdCapabilities()()
+	runtime.LockOSThread() // each thread has its own capabilities
+	defer runtime.UnlockOSThread()
+	if err := withholdCapabilities(); err != nil {
+		return nil, err
+	}
 	p, err := start(spec, binary)
 	if err != nil && spec.User != nil {
 		err = spec.User.explain(path, err)
@@ -83,7 +88,7 @@ func start(spec Spec, lastFiles []*os.File) (*Process, error) {
 			return nil, err
 		}
 	}
-	if err := p.lifeline.arm(p.Pid); err != nil {
+	if err := p.lifeline.armFor(spec.User, p.Pid); err != nil {
 		p.Kill()
 		p.Wait()
 		p.Sweep()
@@ -100,6 +105,15 @@ func start(spec Spec, lastFiles []*os.File) (*Process, error) {
 // hold and arm both, so it matters neither which of them goes first nor whether
 // the child has closed its copy or exited by then.
 type lifeline [2]*os.File
+
+// armFor minds that the kernel sends the signal in the name of the user who armed it,
+// whatever the capabilities: only root's reaches the processes of another.
+func (l lifeline) armFor(user *User, group int) error {
+	if user == nil || os.Geteuid() == 0 {
+		return l.arm(group)
+	}
+	return user.impersonate(func() error { return l.arm(group) })
+}
 
 func (l lifeline) arm(group int) (err error) {
 	for _, end := range l {

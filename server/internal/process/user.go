@@ -37,9 +37,13 @@ func LookupUser(name string) (*User, error) {
 	for _, group := range groups {
 		u.credential.Groups = append(u.credential.Groups, number(group))
 	}
-	// CAP_SETUID would not do: between two users other than root, the child keeps it.
-	if err == nil && !u.IsCurrent() && os.Geteuid() != 0 {
-		err = fmt.Errorf("only root can start a process as %s; start Weft as root or as that user", u.Name)
+	switch {
+	case err != nil || u.IsCurrent() || os.Geteuid() == 0:
+	case u.credential.Uid == 0: // it would own the host's files, and get the capabilities back at execve
+		err = fmt.Errorf("only root can start a process as %s; choose another user, or start Weft as root", u.Name)
+	case !maySwitchUsers():
+		err = fmt.Errorf("starting a process as %s takes CAP_SETUID, CAP_SETGID and CAP_KILL; "+
+			"add the drop-in application-users.conf to Weft's unit, or start Weft as root or as that user", u.Name)
 	}
 	return u, err
 }
@@ -47,9 +51,16 @@ func LookupUser(name string) (*User, error) {
 // IsCurrent reports whether this process runs as the user.
 func (u *User) IsCurrent() bool { return int(u.credential.Uid) == os.Geteuid() }
 
-// Give makes the user the owner of a file. A child can open /dev/stdout only if it owns the pipe.
-func (u *User) Give(file *os.File) error {
-	return file.Chown(int(u.credential.Uid), int(u.credential.Gid))
+// Pipe makes one that belongs to the user, or to us for nil. A child can open /dev/stdout only if it owns the pipe.
+func (u *User) Pipe() (readEnd, writeEnd *os.File, err error) {
+	if u == nil {
+		return os.Pipe()
+	}
+	err = u.impersonate(func() (err error) {
+		readEnd, writeEnd, err = os.Pipe()
+		return err
+	})
+	return readEnd, writeEnd, err
 }
 
 func (u *User) explain(path string, err error) error {
