@@ -11,6 +11,12 @@ import (
 )
 
 func main() {
+	if err := rootCommand().Execute(); err != nil {
+		exit(1, err)
+	}
+}
+
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "weft",
 		Short:         "An application server for Go",
@@ -34,9 +40,9 @@ func main() {
 	root.AddCommand(sessionsCommand(), consoleCommand())
 	root.AddCommand(topCommand(), slowCommand())
 	root.AddCommand(logsCommand(), logLevelCommand(), debugCommand())
-	if err := root.Execute(); err != nil {
-		exit(1, err)
-	}
+	root.AddCommand(versionCommand(), manualCommand())
+	addCompletions(root) // after all commands
+	return root
 }
 
 func exit(code int, complaint error) {

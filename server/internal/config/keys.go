@@ -58,6 +58,13 @@ func knownKeys() map[string]reflect.Type {
 	return keys
 }
 
+// FixedKeys lists, in order, the keys of values that are in no list and under no name that users choose.
+func FixedKeys() (fixed []string) {
+	eachValue(nil, reflect.ValueOf(Default()), func(key toml.Key, _ reflect.Value) { fixed = append(fixed, JoinKey(key...)) })
+	slices.Sort(fixed)
+	return fixed
+}
+
 // lookUp returns the type of a key's value, or nil, and the pattern of as much of the key as is known.
 func lookUp(key toml.Key) (value reflect.Type, pattern toml.Key) {
 	value = reflect.TypeFor[Config]()
