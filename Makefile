@@ -2,6 +2,8 @@ GO ?= go
 # conda-forge and the module proxy must both have it.
 LINT_VERSION := 2.12.2
 LINT := $(CURDIR)/bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+NFPM_VERSION := 2.48.0
+NFPM := $(CURDIR)/bin/tools/nfpm-$(NFPM_VERSION)/bin/nfpm
 TSC := test/console/node_modules/.bin/tsc
 FUZZTIME ?= 30s
 
@@ -27,6 +29,7 @@ TESTING := -p 4 -vet=off -exec 'env -u GOGC -u GOMEMLIMIT GORACE=atexit_sleep_ms
 TEST := WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(CHECKING) $(GO) test
 
 .PHONY: build binaries run generate tools compile test check cross lint fuzz bench faults clean
+.PHONY: docs/cli.md dist install-test
 
 build: binaries
 	$(BUILD) -C bench -o ../bin/ ./weft-bench-app
@@ -38,8 +41,22 @@ binaries:
 run: binaries
 	exec bin/weft up bin/shop
 
-generate:
+generate: docs/cli.md
 	tools/ebpf/generate
+
+docs/cli.md:
+	$(BUILD) -o bin/ ./cmd/weft
+	bin/weft manual >$@
+
+# The version is git's, unless VERSION gives one.
+dist: ARCHITECTURES ?= amd64 arm64
+dist: $(NFPM)
+	rm -rf dist
+	$(PURE) $(ROOMY) $(GO) run ./tools/dist -nfpm $(NFPM) -version '$(VERSION)' -arch '$(ARCHITECTURES)'
+
+# As root. It installs what HEAD packs, in namespaces of its own.
+install-test: $(NFPM)
+	$(PURE) $(GO) test -tags install -count=1 -timeout 30m -v ./test/install -nfpm $(NFPM)
 
 tools: $(LINT) $(TSC)
 
@@ -81,11 +98,16 @@ lint: $(LINT)
 	cd test/console && $(LINT_RACED) run ./...
 	cd bench && $(CHECKING) $(PURE) $(LINT) run --disable govet ./...
 
-# Building it takes a minute.
+# Installs the target at version $(2), from conda-forge or else from package $(1), which takes a minute to build.
+PINNED = command -v micromamba >/dev/null && \
+	micromamba create -q -y -p $(@D:%/bin=%) --override-channels -c conda-forge $(@F)=$(2) || \
+	GOBIN=$(@D) $(PURE) $(ROOMY) $(GO) install -ldflags=-w $(1)@v$(2)
+
 $(LINT):
-	command -v micromamba >/dev/null && \
-		micromamba create -q -y -p $(@D:%/bin=%) --override-channels -c conda-forge golangci-lint=$(LINT_VERSION) || \
-		GOBIN=$(@D) $(PURE) $(ROOMY) $(GO) install -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+	$(call PINNED,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,$(LINT_VERSION))
+
+$(NFPM):
+	$(call PINNED,github.com/goreleaser/nfpm/v2/cmd/nfpm,$(NFPM_VERSION))
 
 $(TSC): test/console/package-lock.json
 	npm ci --prefix test/console --no-audit --no-fund --silent
@@ -106,4 +128,4 @@ faults:
 	$(PURE) $(GO) run ./tools/faults $(FAULTS)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
