@@ -1,9 +1,26 @@
 package server
 
-import "github.com/weft/weft/server/internal/formats"
+import (
+	"os"
 
-// Format is the version of something that Weft's processes say to each other.
-type Format = formats.Format
+	"github.com/weft/weft/server/internal/controller"
+	"github.com/weft/weft/server/internal/formats"
+)
+
+type (
+	// ReloadOrder is what "weft reload" asks for.
+	ReloadOrder = controller.ReloadOrder
+	// Reloaded is what a reload has done.
+	Reloaded = controller.Reloaded
+	// Format is the version of something that Weft's processes say to each other.
+	Format = formats.Format
+)
+
+// CheckReloadCommand is the subcommand that must call RunCheckReload.
+const CheckReloadCommand = controller.CheckReloadCommand
+
+// RunCheckReload tells the controller that started this process what this binary makes of its configuration.
+func RunCheckReload() error { return controller.RunCheckReload(os.Stdin, os.Stdout) }
 
 // Formats lists those that this binary speaks.
 func Formats() []Format { return formats.Own() }

@@ -41,6 +41,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(topCommand(), slowCommand())
 	root.AddCommand(logsCommand(), logLevelCommand(), debugCommand())
 	root.AddCommand(versionCommand(), manualCommand())
+	root.AddCommand(reloadCommand(), childCommand(server.CheckReloadCommand, server.RunCheckReload))
 	addCompletions(root) // after all commands
 	return root
 }

@@ -30,7 +30,7 @@ func printProcesses(processes []server.ProcessStatus) {
 		}
 		return cells
 	}
-	table := newTable(os.Stdout, columns("INSTANCE", "NAME", "ROLE", "PID", "STATE", "UPTIME", "RESTARTS", "REQUESTS", "ACTIVE", "LOAD", "RELEASE")...)
+	table := newTable(os.Stdout, columns("INSTANCE", "NAME", "ROLE", "PID", "STATE", "UPTIME", "RESTARTS", "REQUESTS", "ACTIVE", "LOAD", "RELEASE", "WEFT")...)
 	for _, p := range processes {
 		pid, uptime, load, release := "-", "-", "-", "-"
 		if p.Release != 0 {
@@ -53,7 +53,7 @@ func printProcesses(processes []server.ProcessStatus) {
 			}
 			return "-"
 		}
-		table.row(columns(p.Instance, p.Name, string(p.Role), pid, string(p.State), uptime, strconv.Itoa(p.Restarts), counter("requests"), counter("active"), load, release)...)
+		table.row(columns(p.Instance, p.Name, string(p.Role), pid, string(p.State), uptime, strconv.Itoa(p.Restarts), counter("requests"), counter("active"), load, release, cmp.Or(p.Version, "-"))...)
 	}
 	table.end()
 	for i, p := range processes {

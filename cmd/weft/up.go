@@ -75,7 +75,7 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		if len(args) > 1 {
 			settings.App.Args = args[1:]
 		}
-		return server.Up(server.UpOptions{Config: settings, Parts: parts, Watch: watch, Stdout: os.Stdout, Stderr: os.Stderr, Signals: stopSignals()})
+		return server.Up(server.UpOptions{Config: settings, ConfigFile: found.config, Parts: parts, Watch: watch, Stdout: os.Stdout, Stderr: os.Stderr, Signals: stopSignals()})
 	}
 }
 

@@ -45,7 +45,7 @@ func TestSecondApplicationFromDeployToUndeploy(t *testing.T) {
 	if row := s.row("blog/2", "run", running); row.App != "blog" || row.Release != 1 {
 		t.Errorf("got %+v", row)
 	}
-	contains(t, strings.Join(strings.Fields(s.Run("ps")), " "), "LOAD RELEASE", "% 1 blog/2 worker")
+	contains(t, strings.Join(strings.Fields(s.Run("ps")), " "), "LOAD RELEASE WEFT", "% 1 "+s.row("blog/1", "run", running).Version+" blog/2 worker")
 
 	must(t, os.WriteFile(s.file("broken"), nil, 0o600))
 	for _, name := range []string{"blog/1", "blog/2"} {

@@ -108,6 +108,7 @@ func (c *Config) check() error {
 		within("http.body_timeout", h.BodyTimeout, short, long),
 		within("http.reply_timeout", h.ReplyTimeout, short, long),
 		within("http.send_timeout", h.SendTimeout, short, long),
+		within("http.reload_grace", h.ReloadGrace, 0, long),
 		within("http.idle_timeout", h.IdleTimeout, short, long),
 		checkPath("http.liveness_path", h.LivenessPath),
 		checkPath("http.readiness_path", h.ReadinessPath),

@@ -36,6 +36,7 @@ type HTTP struct {
 	LivenessPath  string   `toml:"liveness_path"`
 	ReadinessPath string   `toml:"readiness_path"`
 	DrainDelay    Duration `toml:"drain_delay"`
+	ReloadGrace   Duration `toml:"reload_grace"`
 	AccessLog     string   `toml:"access_log"`
 
 	MaxConnections int `toml:"max_connections"`
@@ -76,6 +77,7 @@ func Default() Config {
 			IOUring:        true,
 			LivenessPath:   "/_weft/live",
 			ReadinessPath:  "/_weft/ready",
+			ReloadGrace:    Duration(time.Hour), // as long as a handler may take to reply
 			MaxConnections: 200_000,
 			MaxStreams:     100_000,
 			MaxHeaderBytes: 1 << 20, // as in net/http

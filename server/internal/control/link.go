@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +40,11 @@ func CreateLink(streams int) (files [2][]int, err error) {
 		files[i] = []int{side.Memory, int(side.Own), int(side.Peer), sockets[i]}
 	}
 	return files, nil
+}
+
+// CheckHello refuses a worker whose Hello shows that it could not serve over our links. The error's text follows the worker's name.
+func (m Message) CheckHello() error {
+	return cmp.Or(CheckVersion(m.Version), CheckFormat("ring", cmp.Or(m.Ring, 1), shm.LinkVersion))
 }
 
 // OpenLink takes over the Files of an Attach message.

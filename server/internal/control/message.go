@@ -118,6 +118,9 @@ type Message struct {
 	Queues []schedule.Declaration `json:"queues,omitzero"` // in a Hello, and so in an Offer
 
 	SessionCookie string `json:"session_cookie,omitzero"` // the same
+	// Weft and Ring, in a Hello, are the release that the worker was built with, and its shm.LinkVersion. Early releases send neither.
+	Weft string `json:"weft,omitzero"`
+	Ring int    `json:"ring,omitzero"`
 	// Confirms, in a Hello, says that the worker knows Attached.
 	Confirms bool `json:"confirms,omitzero"`
 

@@ -93,6 +93,7 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 		return restarted, c.audit(ActionRestart, strings.TrimSpace("weft restart "+target), err)
 	})
 	route(mux, pathRestartAudited, c.restartAudited)
+	route(mux, pathReload, c.reloadAudited)
 	route(mux, pathAdminURL, c.adminURL)
 	route(mux, pathStop, func(_ context.Context, none struct{}) (struct{}, error) {
 		defer c.askStop()

@@ -151,8 +151,9 @@ func (c *controller) runningOf(a *application, r *recipe) catalog.Running {
 // explain serves catalog.Explain.
 func (c *controller) explain(_ context.Context, name string) ([]config.Setting, error) {
 	var description catalog.Description
-	c.reading(func() { description = c.plan.description })
-	return description.Explain(c.config, name)
+	var local config.Config
+	c.reading(func() { description, local = c.plan.description, c.installed.settings.Config })
+	return description.Explain(local, name)
 }
 
 // warnOfOverrides tells the operator once of each local setting that has lost to a stored one.
@@ -161,7 +162,7 @@ func (c *controller) warnOfOverrides() {
 	for _, a := range c.applications {
 		names = append(names, a.name)
 	}
-	overridden := c.config.Overridden(names, c.plan.description.Settings)
+	overridden := c.installed.settings.Overridden(names, c.plan.description.Settings)
 	for _, s := range overridden {
 		if !slices.Contains(c.overridden, s) {
 			c.log.Warn("a stored setting overrides a local one; weft config get shows it, and weft config unset removes it", "key", s.Key, "ignored", s.Value, "from", s.Source, "app", s.App)

@@ -64,7 +64,7 @@ func (c *controller) lendRegion(p *child, wanted control.Region) (fd int, err er
 	if err := cmp.Or(protocol.CheckPlainName("a cache", wanted.Name), shm.CheckCacheSize(wanted.Size)); err != nil {
 		return -1, err
 	} else if wanted.Layout != shm.CacheVersion {
-		return -1, fmt.Errorf("its layout is version %d, and that of the weft binary %d; upgrade the older of the two", wanted.Layout, shm.CacheVersion)
+		return -1, fmt.Errorf("the application %w", control.CheckFormat("cache", wanted.Layout, shm.CacheVersion))
 	}
 	<-c.followInvalidations().Done()
 	c.reading(func() {

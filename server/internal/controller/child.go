@@ -12,7 +12,6 @@ import (
 
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
-	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
 	"github.com/weft/weft/shm"
 )
@@ -57,10 +56,11 @@ type child struct {
 	greeted       bool   // a worker has had its Start
 	tokenName     string // of a worker's credential
 	load          uint32
-	front         *icm.Settings // of an ICM
-	samplesWithin int           // measurements that found a worker within its memory limit
-	directed      int           // the version of the directory that an ICM acts on
-	emptied       bool          // a stopping ICM has an empty queue
+	front         *front // of an ICM
+	samplesWithin int    // measurements that found a worker within its memory limit
+	directed      int    // the version of the directory that an ICM acts on
+	lingers       bool   // a reload has replaced an ICM, whose ordinary drain has yet to begin
+	emptied       bool   // a stopping ICM has an empty queue
 
 	scrapeFailed atomic.Bool // the last time that a worker was asked for its metrics
 }

@@ -23,6 +23,8 @@ import (
 // answerTimeout is for the calls that a working controller answers at once.
 const answerTimeout = 10 * time.Second
 
+var errOtherRelease = errors.New("use the weft binary that started it")
+
 // System is a way to all instances: a Client, or a Remote.
 type System interface {
 	// AllProcesses lists the processes of the whole system. What does not answer has one row that says so.
@@ -185,7 +187,7 @@ func ask[Out, In any](ctx context.Context, dir, socket, path string, in In) (Out
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return answer.Value, fmt.Errorf("the controller in %s answered %s; use the weft binary that started it", dir, response.Status)
+		return answer.Value, fmt.Errorf("the controller in %s answered %s; %w", dir, response.Status, errOtherRelease)
 	}
 	if err = json.NewDecoder(response.Body).Decode(&answer); answer.Error != "" {
 		err = errors.New(answer.Error)

@@ -25,8 +25,8 @@ import (
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/diagnose"
-	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/process"
+	"github.com/weft/weft/server/internal/version"
 )
 
 // A state directory has room for one instance and one set of central services. "weft up"
@@ -54,6 +54,7 @@ const (
 // Options is what a controller needs from the command that runs it.
 type Options struct {
 	Config         config.Config
+	ConfigFile     string // from which Config was loaded; empty for the default
 	Parts          Parts
 	Watch          bool // deploy the binary whenever it changes
 	Stdout, Stderr io.Writer
@@ -108,7 +109,9 @@ type controller struct {
 	timeouts       config.App       // of the processes that are no application's
 	overridden     []config.Setting // the local ones of which the operator has been warned
 	// front is what the next ICM starts with, and refusedFront the latest that one has failed with.
-	front, refusedFront *icm.Settings
+	front, refusedFront *front
+	installed           *installation // config and our binary, or what the latest reload has made of them
+	reloads             reloads
 
 	chosenLevels chosenLevels
 	endedCounts  map[string]int64 // of ICMs that have exited
@@ -138,8 +141,10 @@ type standing struct {
 
 func newController(options Options) *controller {
 	settings := options.Config
+	installed := &installation{version: version.Weft(), settings: config.Reloaded{Config: settings}}
 	c := &controller{
-		config: settings, front: frontOf(settings), timeouts: settings.App, instance: settings.Instance.Name, started: time.Now(),
+		installed: installed, reloads: reloads{binaryPath: startedFrom(), configFile: options.ConfigFile},
+		config: settings, front: frontOf(settings, installed), timeouts: settings.App, instance: settings.Instance.Name, started: time.Now(),
 		output: newOutput(options.Stdout, options.Stderr, settings.Instance.Name), altered: make(chan struct{}, 1),
 		standing: standing{system: cmp.Or(settings.System, central.DefaultSystem)},
 	}

@@ -27,18 +27,14 @@ const maxSecretSize = 64 << 10
 
 func (c *controller) spec(u *unit) (spec process.Spec, err error) {
 	spec = process.Spec{Env: inheritedEnvironment(), Cgroups: c.cgroups}
-	ours := func(subcommand string) {
-		// This stays the running binary even if the file has been replaced.
-		spec.Path, spec.Args = "/proc/self/exe", []string{os.Args[0], subcommand}
-	}
 	switch {
 	case u.role == RoleCentral:
-		ours(CentralCommand)
+		spec = weftSpec(spec, nil, CentralCommand)
 	case u.role == RoleTask && u.recipe == nil:
-		ours(u.task.subcommand)
+		spec = weftSpec(spec, u.task.binary, u.task.subcommand)
 		spec.Env = unsetEnv(spec.Env, config.EnvDatabase)
 	case u.role == RoleICM:
-		ours(ICMCommand)
+		spec = weftSpec(spec, c.front.from.binary, ICMCommand)
 		spec.Env = withoutCredentials(spec.Env)
 	case u.role == RoleProgram:
 		return programSpec(spec, u)

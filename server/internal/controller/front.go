@@ -11,19 +11,25 @@ import (
 
 // This file gives the ICM the stored settings, by replacing it.
 
-func frontOf(settings config.Config) *icm.Settings {
-	return &icm.Settings{HTTP: settings.HTTP, Functions: settings.Functions}
+// front is what an ICM starts with.
+type front struct {
+	icm.Settings
+	from *installation
 }
 
-// wantedFront keeps the addresses, as the ports are opened once, before anything stored is known.
-func (c *controller) wantedFront() (*icm.Settings, error) {
-	settings, err := c.config.ForInstance(c.plan.description.Settings)
+func frontOf(settings config.Config, from *installation) *front {
+	return &front{icm.Settings{HTTP: settings.HTTP, Functions: settings.Functions, Newer: from.settings.Newer}, from}
+}
+
+// frontFrom keeps the addresses, as the ports are opened once, before anything stored is known.
+func (c *controller) frontFrom(from *installation) (*front, error) {
+	settings, err := from.settings.ForInstance(c.plan.description.Settings)
 	if err != nil {
 		return nil, err
 	}
 	c.timeouts = settings.App
-	settings.HTTP.Listeners, settings.Functions.Address = c.config.HTTP.Listeners, c.config.Functions.Address
-	if front := frontOf(settings); !reflect.DeepEqual(front, c.front) {
+	settings.HTTP.Listeners, settings.Functions.Address = from.settings.HTTP.Listeners, from.settings.Functions.Address
+	if front := frontOf(settings, from); from != c.front.from || !reflect.DeepEqual(front, c.front) {
 		return front, cmp.Or(checkAccessLog(front.HTTP.AccessLog), checkOpenFiles(c.wantedWorkers(), front.HTTP.Loops))
 	}
 	return c.front, nil
@@ -31,7 +37,7 @@ func (c *controller) wantedFront() (*icm.Settings, error) {
 
 // reconcileFront leaves settings that an ICM has failed with alone, unless it is to try again.
 func (c *controller) reconcileFront(again bool) expectation {
-	front, err := c.wantedFront()
+	front, err := c.frontFrom(c.installed)
 	if err != nil {
 		if err = fmt.Errorf("the ICM keeps its settings: %w", err); again {
 			c.log.Error("cannot apply the stored settings", "error", err)
@@ -69,7 +75,7 @@ func (c *controller) followFront() {
 }
 
 // keepFront goes back to the settings of the serving ICM, after its successor has failed with others.
-func (c *controller) keepFront(failed *icm.Settings) {
+func (c *controller) keepFront(failed *front) {
 	if p := c.icm.current; p != nil && failed == c.front && failed != p.front {
 		c.front, c.refusedFront = p.front, failed
 	}

@@ -98,6 +98,9 @@ func (c *controller) restartUnit(u *unit) (err error) {
 				c.changed.Wait()
 			}
 		}
+		if u.role == RoleICM {
+			c.endLingering()
+		}
 		lastID, lastFailure, u.backoff = c.lastID, u.lastFailure, backoff{}
 		switch {
 		case u.role == RoleWorker:
@@ -114,7 +117,7 @@ func (c *controller) restartUnit(u *unit) (err error) {
 		case u.newestServed > lastID:
 		case c.unwanted(u):
 			err = c.whyUnwanted(u)
-		case u.lastFailure == lastFailure || u.lastFailure.of != 0 && u.lastFailure.of <= lastID:
+		case !u.failedSince(lastFailure, lastID):
 			return false
 		default:
 			err = u.startFailure(u.lastFailure, u.serves() && !fresh(u.current))

@@ -5,7 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/counters"
+	"github.com/weft/weft/server/internal/version"
 )
 
 // Role is what a process does.
@@ -65,6 +67,7 @@ type Status struct {
 	Member   string           `json:"member,omitempty"` // the address of the cluster's member that it runs, or is
 	PID      int              `json:"pid"`
 	State    State            `json:"state"`
+	Version  string           `json:"version,omitempty"` // of the Weft that it runs, or was built with
 	Restarts int              `json:"restarts"`
 	Load     uint32           `json:"load"` // of the instance for its ICM, and of a worker
 	Started  time.Time        `json:"started,omitzero"`
@@ -83,6 +86,9 @@ type Exit struct {
 
 	of int // the ID of the child, or 0 if none could be started
 }
+
+// maxVersion bounds what a worker says of itself.
+const maxVersion = 100
 
 // maxAccount bounds the stderr in an error, which has to fit into the answer to a call.
 const maxAccount = 3000
@@ -104,7 +110,7 @@ func (c *controller) status() []Status {
 	member := c.memberAddress()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	own := Status{Name: string(RoleController), Role: RoleController, Instance: c.instance, Member: member, PID: os.Getpid(), State: StateRunning, Started: c.started, Problem: c.troubles()}
+	own := Status{Name: string(RoleController), Role: RoleController, Instance: c.instance, Member: member, PID: os.Getpid(), State: StateRunning, Version: version.Weft(), Started: c.started, Problem: c.troubles()}
 	if c.stopping {
 		own.State = StateDraining
 	}
@@ -130,6 +136,7 @@ func (c *controller) status() []Status {
 		for _, p := range c.living(u.role) {
 			if p.unit == u {
 				row.PID, row.State, row.Started, row.Counters = p.process.Pid, p.state, p.started, map[string]int64{}
+				row.Version = p.version()
 				if row.Load = p.load; u.role == RoleICM {
 					row.Load = c.load
 				}
@@ -144,6 +151,19 @@ func (c *controller) status() []Status {
 		}
 	}
 	return rows
+}
+
+// version is empty where it is not known.
+func (p *child) version() string {
+	switch {
+	case p.unit.role == RoleICM:
+		return p.front.from.version
+	case p.unit.role == RoleCentral:
+		return version.Weft()
+	case p.hello != nil:
+		return protocol.Shorten(p.hello.Weft, maxVersion)
+	}
+	return ""
 }
 
 func (c *controller) stateWithoutProcess(u *unit) State {

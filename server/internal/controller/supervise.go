@@ -93,7 +93,7 @@ func (c *controller) running(p *child) {
 	c.remindOfLevel(p)
 	c.log.Info("running", "process", u.name, "pid", p.process.Pid)
 	if u.next == p {
-		c.drain(u.current)
+		c.giveWay(u.current, p)
 		u.current, u.next = p, nil
 	}
 	switch u.role {
@@ -106,10 +106,10 @@ func (c *controller) running(p *child) {
 
 // drain asks a process to finish its work and exit, and kills it if it does not.
 func (c *controller) drain(p *child) {
-	if p.exited || !p.wanted() {
+	if p.exited || !p.wanted() && !p.lingering() {
 		return
 	}
-	p.state = StateDraining
+	p.state, p.lingers = StateDraining, false
 	drain := control.Message{Kind: control.Drain, Worker: c.workerSettings(p.unit)}
 	switch {
 	case p.unit.role == RoleWorker && !p.greeted && p.hello != nil:

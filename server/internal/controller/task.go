@@ -21,6 +21,7 @@ import (
 // task is what a process that runs once is given, and how it ended.
 type task struct {
 	subcommand    string   // of the weft binary; empty for a release's step
+	binary        *os.File // that weft binary, unless it is our own
 	input, output *os.File // of a subcommand
 
 	over bool
@@ -28,8 +29,11 @@ type task struct {
 }
 
 // runTask runs a subcommand of the weft binary with input on its stdin, and returns its stdout. Its stderr makes the error.
-func (c *controller) runTask(ctx context.Context, name, subcommand string, input []byte) (output []byte, err error) {
-	t := &task{subcommand: subcommand}
+func (c *controller) runTask(ctx context.Context, name, subcommand string, input []byte) ([]byte, error) {
+	return c.runWeft(ctx, name, &task{subcommand: subcommand}, input)
+}
+
+func (c *controller) runWeft(ctx context.Context, name string, t *task, input []byte) (output []byte, err error) {
 	if t.input, err = memoryFile("weft-input", input); err != nil {
 		return nil, err
 	}

@@ -49,6 +49,11 @@ func (u *unit) serves() bool {
 // writer, and nothing is known of a program's ports and files.
 func (u *unit) overlaps() bool { return u.role == RoleWorker || u.role == RoleICM }
 
+// failedSince reports whether a start has failed that came after the child with this ID, when known was the last failure.
+func (u *unit) failedSince(known *Exit, id int) bool {
+	return u.lastFailure != known && (u.lastFailure.of == 0 || u.lastFailure.of > id)
+}
+
 func (u *unit) startFailure(exit *Exit, oldServes bool) error {
 	text := "the new " + u.name
 	if u.recipe != nil && u.recipe.release != 0 {
@@ -147,6 +152,7 @@ func (c *controller) settle() {
 	}
 	c.followQueueSizes()
 	c.followFront()
+	c.closeUnusedBinaries()
 	c.followOwnPorts()
 	c.followRegions()
 	c.followVacancy()

@@ -110,7 +110,7 @@ func (c *controller) workerSettings(u *unit) control.WorkerSettings {
 
 // startICM links a new ICM to the workers before it takes connections, so that it is ready at once.
 func (c *controller) startICM(p *child) {
-	settings, _ := json.Marshal(p.front) // plain data
+	settings, _ := json.Marshal(p.front.Settings) // plain data
 	var listeners []int
 	for _, port := range c.ports {
 		listeners = append(listeners, port.fd)
@@ -131,7 +131,7 @@ func (c *controller) startICM(p *child) {
 }
 
 func (c *controller) greet(worker *child, hello control.Message) {
-	switch err := control.CheckVersion(hello.Version); {
+	switch err := hello.CheckHello(); {
 	case err != nil:
 		c.kill(worker, err.Error())
 	case worker.state != StateStarting:

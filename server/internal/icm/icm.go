@@ -9,9 +9,7 @@
 package icm
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"runtime"
@@ -25,12 +23,6 @@ import (
 	"github.com/weft/weft/server/internal/schedule"
 	"github.com/weft/weft/shm"
 )
-
-// Settings come with the ICM's Start.
-type Settings struct {
-	HTTP      config.HTTP
-	Functions config.Functions
-}
 
 // icm is what the loops share.
 type icm struct {
@@ -77,9 +69,9 @@ func Run(channel *control.Channel) error {
 }
 
 func newICM(channel *control.Channel, start control.Message) (*icm, error) {
-	var settings Settings
-	if err := json.Unmarshal(start.Settings, &settings); err != nil {
-		return nil, fmt.Errorf("reading the settings: %w", err)
+	settings, err := readSettings(start.Settings)
+	if err != nil {
+		return nil, err
 	}
 	m := &icm{channel: channel, settings: settings.HTTP, functions: settings.Functions}
 	m.system.Store(new(system))
@@ -162,6 +154,8 @@ func (m *icm) obey(ended chan<- error) error {
 				m.drain(message.Worker.StreamGrace, message.Worker.RequestGrace)
 				ended <- nil
 			}()
+		default:
+			control.CloseFiles(message.Files) // of a newer controller's message
 		}
 	}
 }
@@ -195,11 +189,17 @@ func (m *icm) reportEmptyQueue() {
 	m.tell(control.Message{Kind: control.Emptied})
 }
 
+// drainPause lets an ICM that waits long for its last connections sleep most of that time.
+func drainPause(waited, grace time.Duration) time.Duration {
+	return max(5*stopPoll, min(waited/8, grace-waited, TickPeriod))
+}
+
 // drain stops accepting and returns when the last connection is closed. An
 // idle one gets idleGrace to bring a last request, whose reply announces the
 // close: closing it unannounced could lose a request that is on its way.
 // Streams get as long. What still waits for a slot after queueGrace is told
-// that it did not run, before the controller's patience ends.
+// that it did not run, before the controller's patience ends. A second drain,
+// with shorter graces, may overtake the first.
 func (m *icm) drain(idleGrace, queueGrace time.Duration) {
 	m.draining.Store(true)
 	if m.refusing.Load() {
@@ -211,7 +211,7 @@ func (m *icm) drain(idleGrace, queueGrace time.Duration) {
 		}
 	})
 	m.tellCallers()
-	for began := time.Now(); m.connections.Load() > 0; time.Sleep(5 * stopPoll) {
+	for began := time.Now(); m.connections.Load() > 0; time.Sleep(drainPause(time.Since(began), idleGrace)) {
 		if time.Since(began) >= queueGrace {
 			m.inEveryLoop(func(l *loop) { l.refuseQueued(func(*exchange) bool { return true }) })
 		}

@@ -96,6 +96,8 @@ func (m *icm) answerer(question string) control.Answerer {
 			slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(b.Age, a.Age) })
 			return requests[:min(len(requests), MaxListed)], nil
 		})
+	case QuestionBusy:
+		return control.JSON(m.busy)
 	case QuestionPeers:
 		return control.JSON(m.peers)
 	case QuestionCancel:

@@ -26,6 +26,7 @@ import (
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
 	"github.com/weft/weft/server/internal/guard"
+	"github.com/weft/weft/server/internal/version"
 	"github.com/weft/weft/shm"
 )
 
@@ -156,6 +157,7 @@ func (w *worker) join(hello control.Message) error {
 		return err
 	}
 	w.channel, hello.Answers, hello.Confirms = l.channel, answeredQuestions(), true
+	hello.Weft, hello.Ring = version.Linked(), shm.LinkVersion
 	l.worker.Store(w)
 	if err := w.channel.Send(hello); err != nil {
 		return err
