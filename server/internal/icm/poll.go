@@ -39,15 +39,33 @@ func (l *loop) run() error {
 	}
 }
 
+// handle leaves the links until last, so that workers serve the new requests while the replies go out.
 func (l *loop) handle(round []unix.EpollEvent) {
 	l.readAhead(round)
+	links := round[:0]
 	for _, event := range round {
-		if w := l.watchers[event.Fd]; w != nil {
-			w.ready(event.Events)
+		if _, isLink := l.watchers[event.Fd].(*link); isLink {
+			links = append(links, event)
+		} else {
+			l.dispatch(event)
 		}
-		l.flushCallers()
 	}
-	// Only now, so that each worker gets the round's requests as one batch.
+	l.wakeWorkers()
+	for _, event := range links {
+		l.dispatch(event)
+	}
+	l.wakeWorkers()
+}
+
+func (l *loop) dispatch(event unix.EpollEvent) {
+	if w := l.watchers[event.Fd]; w != nil {
+		w.ready(event.Events)
+	}
+	l.flushCallers()
+}
+
+// wakeWorkers is not called for each request, so that a worker gets them as a batch.
+func (l *loop) wakeWorkers() {
 	for _, k := range l.unwoken {
 		k.wake()
 	}

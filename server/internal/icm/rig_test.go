@@ -22,7 +22,7 @@ type rig struct {
 	link   *link
 	worker *control.Link
 	buf    []byte
-	round  []unix.EpollEvent
+	round  [1]unix.EpollEvent
 	keeper latency.Keeper
 }
 
@@ -79,8 +79,8 @@ func (r *rig) connectTo(ln *listener) peer {
 }
 
 func (r *rig) event(fd int, events uint32) {
-	r.round = append(r.round[:0], unix.EpollEvent{Fd: int32(fd), Events: events}, unix.EpollEvent{Fd: int32(r.loop.bell)})
-	r.loop.handle(r.round)
+	r.loop.handle(append(r.round[:0], unix.EpollEvent{Fd: int32(fd), Events: events}))
+	r.loop.handle(append(r.round[:0], unix.EpollEvent{Fd: int32(r.loop.bell)}))
 }
 
 func (r *rig) send(p peer, data []byte) {
