@@ -51,6 +51,18 @@ func (l Listener) ExpectsProxy(peer netip.Addr) bool {
 	})
 }
 
+// ProxiesOffLoopback lists the entries of ProxyFrom that a peer on the network can match.
+func (l Listener) ProxiesOffLoopback() (peers []string) {
+	for _, p := range l.ProxyFrom {
+		if p.network.IsSingleIP() && !p.network.Addr().IsLoopback() {
+			peers = append(peers, p.network.Addr().String())
+		} else if !p.isUnix() && !p.network.Addr().IsLoopback() {
+			peers = append(peers, p.network.String())
+		}
+	}
+	return peers
+}
+
 // Peers is an address, a network, or "unix" for whoever may open a Unix socket.
 type Peers struct{ network netip.Prefix }
 

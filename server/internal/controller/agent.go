@@ -39,6 +39,7 @@ func agentLine(state State, drained bool, load uint32) string {
 
 // serveAgent answers agent checks until the listener is closed.
 func (c *controller) serveAgent(listener net.Listener) {
+	c.reading(func() { c.agentAddress = listener.Addr().String() })
 	c.log.Info("answering agent checks", "at", listener.Addr().String())
 	for busy := make(chan struct{}, maxAgentChecks); ; {
 		socket, err := listener.Accept()

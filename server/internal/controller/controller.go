@@ -128,6 +128,7 @@ type standing struct {
 	saved                        saved
 	drainedAt, lastServing       time.Time
 	httpAddress, functionAddress string // as advertised
+	agentAddress                 string // as bound
 	problem                      string // why it is out of touch with the system
 	serving, vacant              bool   // it has an ICM and a worker; it has been without them for too long
 	behind                       bool   // the system has a release or setting that it lacks

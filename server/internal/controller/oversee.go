@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft/weft/server/internal/admission"
 	"github.com/weft/weft/server/internal/control"
+	"github.com/weft/weft/server/internal/haproxy"
 	"github.com/weft/weft/server/internal/icm"
 	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/server/internal/orders"
@@ -43,7 +44,8 @@ type Oversight struct {
 }
 
 func (o Oversight) isOrder() bool {
-	return o.Action != ActionQueues && o.Action != ActionRequests && o.Action != ActionCaches && o.Action != ActionSnapshot && o.Action != ActionSlow
+	return o.Action != ActionQueues && o.Action != ActionRequests && o.Action != ActionCaches && o.Action != ActionSnapshot && o.Action != ActionSlow &&
+		o.Action != ActionEntrance
 }
 
 func (o Oversight) changesHold() bool { return o.Action == ActionHold || o.Action == ActionRelease }
@@ -57,6 +59,8 @@ type Overseen struct {
 	Caches   []CacheStatus   `json:"caches,omitzero"`
 	Snapshot *Snapshot       `json:"snapshot,omitzero"`
 	Slow     []latency.Slow  `json:"slow,omitzero"`
+	// Entrance answers ActionEntrance.
+	Entrance *haproxy.Instance `json:"entrance,omitzero"`
 	// Found says that the instance has an order's target. If that is a queue or cache that it lacks, Known are those that it has.
 	Found bool     `json:"found,omitzero"`
 	Known []string `json:"known,omitzero"`
@@ -98,6 +102,8 @@ func (c *controller) oversee(ctx context.Context, o Oversight) (answer Overseen,
 		})
 	case ActionSnapshot:
 		answer.Snapshot = c.snapshot()
+	case ActionEntrance:
+		answer.Entrance = c.entrance()
 	case ActionSlow:
 		answer.Slow, answer.Apps, err = c.listSlow(o.Slow)
 	case ActionCaches:

@@ -30,6 +30,8 @@ func (o Oversight) function() string {
 		return functionQueues
 	case ActionSnapshot:
 		return functionSnapshot
+	case ActionEntrance:
+		return functionEntrance
 	case ActionCaches:
 		return functionCaches
 	default:
