@@ -42,10 +42,10 @@ func Markdown(root *cobra.Command) string {
 func section(cmd *cobra.Command, common []flag) string {
 	var text strings.Builder
 	level := strings.Repeat("#", len(strings.Fields(cmd.CommandPath())))
-	fmt.Fprintf(&text, "\n%s %s\n\n%s.\n%s", level, cmd.CommandPath(), escapeMarkdown(cmd.Short), fenced("", usage(cmd)))
+	fmt.Fprintf(&text, "\n%s %s\n\n%s.\n%s", level, cmd.CommandPath(), escapeMarkdown(cmd.Short), fenced("text", usage(cmd)))
 	for _, p := range paragraphs(cmd) {
 		if p.verbatim {
-			text.WriteString(fenced("", p.text))
+			text.WriteString(fenced("text", p.text))
 		} else {
 			text.WriteString("\n" + escapeMarkdown(p.text) + "\n")
 		}

@@ -1,0 +1,84 @@
+package apps_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/weft/weft/internal/systemtest"
+	"github.com/weft/weft/internal/testenv"
+)
+
+// asUnit is a prefix that starts copies of the binaries as the units do with the drop-in for applications' users.
+func asUnit(t *testing.T, systemd *testenv.NotifySocket) string {
+	const grant = "-all,+bpf,+perfmon,+setuid,+setgid,+kill"
+	return fmt.Sprintf(`chmod a+r weft.toml && install -m 755 "$1" "$3" . && shift 3 &&
+		export NOTIFY_SOCKET=%s WATCHDOG_USEC=400000 WATCHDOG_PID=$$ &&
+		set -- %s --reuid=daemon --regid=daemon --clear-groups --no-new-privs --bounding-set=%s --inh-caps=%[3]s --ambient-caps=%[3]s ./weft up ./subject "$@"`,
+		systemd.Address, testenv.Program(t, "setpriv"), grant)
+}
+
+var anyCapability = regexp.MustCompile(`Cap(Inh|Prm|Eff|Amb):\t0*[1-9a-f]`)
+
+func TestUnderSystemd(t *testing.T) {
+	testenv.Root(t, "to give a controller capabilities")
+	t.Parallel()
+	systemd, home := testenv.ListenForNotifications(t), openHome(t)
+	options := systemtest.Options{Home: home, Plain: true, Prefix: asUnit(t, systemd), Args: []string{"-gate", "gate", "-fail-while", "broken"}, Config: `
+		app.user = "nobody"
+		app.shutdown_timeout = "1h"
+		programs.nap = {command = ["sleep", "600"], user = "nobody"}
+		programs.own = {command = ["sleep", "600"]}`}
+	must(t, os.WriteFile(home+"/gate", nil, 0o644))
+	s := launch(t, options)
+
+	s.AwaitOutput("waits at the gate")
+	if early := systemd.SoFar() + systemd.Until("WATCHDOG=1") + systemd.Until("WATCHDOG=1"); strings.Contains(early, "READY") {
+		t.Errorf("ready before the worker:\n%s", early)
+	}
+	must(t, os.Remove(s.file("gate")))
+	contains(t, systemd.Until("READY=1"), "is running, with 1 of 1 workers\n")
+	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	s.AwaitRunning()
+
+	for _, p := range s.Processes() {
+		all := string(testenv.Must(exec.Command("cat", fmt.Sprintf("/proc/%d/status", p.PID), fmt.Sprintf("/proc/%d/environ", p.PID)).Output()))
+		for what, has := range map[string]bool{
+			"capabilities": anyCapability.MatchString(all), "the socket": strings.Contains(all, "NOTIFY_SOCKET"), "the watchdog": strings.Contains(all, "WATCHDOG_"),
+		} {
+			if has != (p.Role == "controller") && p.Role != "task" {
+				t.Errorf("%s has %s: %v", p.Name, what, has)
+			}
+		}
+	}
+	if child := s.shell("cat /proc/self/status; env"); anyCapability.MatchString(child) || strings.Contains(child, "NOTIFY") {
+		t.Errorf("a worker's child has inherited:\n%s", child)
+	}
+	got := s.shell("id -u; test -w /proc/$PPID/fd/1 && echo writes; test -x .weft || echo closed")
+	if want := testenv.Must(user.Lookup("nobody")).Uid + "\nwrites\nclosed"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	contains(t, s.Run("__complete", "restart", "su"), "subject\nsubject/1\n:4")
+	contains(t, s.Run("version", "--json"), `"version": "(devel)"`, `"formats": [`, `"platform": "linux/`)
+	s.Run("restart", "nap") // it takes a signal across users
+
+	left := []int{s.Running("worker"), s.row("nap", "run", running).PID}
+	s.Signal(syscall.SIGKILL)
+	testenv.Eventually(t, "another user's processes to end with their controller", func() bool { return !systemtest.Alive(left[0]) && !systemtest.Alive(left[1]) })
+	s.Wait()
+
+	systemd.SoFar()
+	must(t, os.WriteFile(s.file("broken"), nil, 0o644))
+	s = launch(t, options)
+	if heard := systemd.Until("READY=1"); !strings.Contains(heard, "subject/1 ended: exit status 1") {
+		t.Errorf("a broken application is not named:\n%s", heard)
+	}
+	s.Signal(syscall.SIGTERM)
+	contains(t, systemd.Until("STOPPING=1"), "STOPPING=1\nSTATUS=stopping", "EXTEND_TIMEOUT_USEC=10860000000\n")
+	s.Exits(0)
+}
