@@ -18,6 +18,7 @@ const (
 	ErrOwnerEnded   = protocol.CodeOwnerEnded   // the owner was closed, or cannot be adopted
 	ErrLimit        = protocol.CodeLimit        // Error.Limit names the limit
 	ErrInvalid      = protocol.CodeInvalid      // the request is malformed
+	ErrVersion      = protocol.CodeVersion      // the other side is of a release that cannot do this; the text says which to upgrade
 	ErrUnauthorized = protocol.CodeUnauthorized // the token is wrong or revoked
 	ErrForbidden    = protocol.CodeForbidden    // the token does not allow this
 	ErrUnavailable  = protocol.CodeUnavailable  // central services cannot be reached, or grant nothing now

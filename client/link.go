@@ -128,7 +128,7 @@ func (c *Client) claimLease(l *link) (id protocol.LeaseID, err error) {
 	}
 	for {
 		var reply protocol.Reply
-		frame, err := l.reader.Read()
+		frame, err := l.reader.ReadKnown()
 		if err == nil {
 			err = reply.Decode(frame)
 		}
@@ -221,6 +221,9 @@ func (c *Client) dispatch(l *link) error {
 			if cluster.Decode(frame.Payload) == nil {
 				c.members = cluster.Members
 			}
+			continue
+		}
+		if !frame.Type.Known() {
 			continue
 		}
 		if err := reply.Decode(frame); err != nil {

@@ -139,7 +139,7 @@ func (l *messageLink) open(reader *protocol.Reader, lease protocol.LeaseID) erro
 	if _, err := l.stream.Write((&protocol.MessageFrame{Type: protocol.TypeOpenMessages, Lease: lease, Traces: true}).Append(nil)); err != nil {
 		return err
 	}
-	frame, err := reader.Read()
+	frame, err := reader.ReadKnown()
 	if err != nil {
 		return err
 	} else if frame.Type != protocol.TypeOpened {
@@ -196,6 +196,9 @@ func (m *messenger) serve(ctx context.Context, l *messageLink) error {
 func (m *messenger) dispatch(l *messageLink, frame protocol.Frame) error {
 	if frame.Type == protocol.TypeFatal {
 		return fatalIn(frame)
+	} else if !frame.Type.Known() {
+		byteslice.Put(frame.Payload)
+		return nil
 	}
 	var f protocol.MessageFrame
 	if err := f.Decode(frame); err != nil {

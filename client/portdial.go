@@ -70,7 +70,7 @@ func (c *portConn) greet() error {
 	if err := protocol.Greet(reader, c.stream, token.CallKey(), nonce); err != nil {
 		return err
 	}
-	frame, err := reader.Read()
+	frame, err := reader.ReadKnown()
 	switch {
 	case err != nil:
 		return err

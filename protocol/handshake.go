@@ -137,7 +137,7 @@ func (h *handshake) greet(token Token, nonce Nonce) error {
 		return err
 	}
 	if h.version != Version {
-		return Errorf(CodeVersion, "the server chose protocol version %d; this client speaks %d", h.version, Version)
+		return versionError(Version, Version, h.version)
 	}
 	verifier := token.Verifier()
 	want := sign("server", verifier.Server, h.transcript)
@@ -175,7 +175,7 @@ func AdmitCluster(r *Reader, w io.Writer, nonce Nonce, lookup func(name string) 
 		return "", 0, err
 	}
 	if h.oldest > Version || h.newest < Version {
-		return "", 0, Errorf(CodeVersion, "the client speaks protocol versions %d to %d; this server speaks %d", h.oldest, h.newest, Version)
+		return "", 0, versionError(h.oldest, h.newest, Version)
 	}
 	if err := h.send(TypeChallenge); err != nil {
 		return "", 0, err

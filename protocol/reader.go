@@ -96,6 +96,9 @@ func (r *Reader) KeysAhead(room [][]byte) [][]byte {
 
 func (r *Reader) decompress(frame Frame) ([]byte, error) {
 	if frame.Flags != FlagCompressed {
+		if !frame.Type.Known() {
+			return frame.Payload, nil // its flags are as unknown
+		}
 		return nil, fmt.Errorf("unknown frame flags %#02x", uint8(frame.Flags))
 	}
 	length, err := s2.DecodedLen(frame.Payload)

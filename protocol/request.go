@@ -134,7 +134,8 @@ func (r *Request) Append(dst []byte) []byte {
 }
 
 // Decode fills r from a frame, reusing the memory of r.Locks and r.Under. It
-// keeps no reference to the frame, and leaves CheckLocks to the caller.
+// keeps no reference to the frame, and leaves CheckLocks to the caller. It ignores bytes after
+// the last field, which a later release may add.
 func (r *Request) Decode(frame Frame) error { return r.decode(frame, false) }
 
 // DecodeInPlace is Decode for a server that makes no garbage. If Borrows is then
@@ -151,7 +152,7 @@ func (r *Request) decode(frame Frame, borrowing bool) error {
 	}
 	c := wire.Codec{Buf: frame.Payload, Reading: true}
 	r.code(&c)
-	return c.Finish()
+	return c.Err
 }
 
 // Frames from central services to a client.
@@ -231,10 +232,10 @@ func (r *Reply) Append(dst []byte) []byte {
 	return endFrame(c.Buf, len(dst), Header{Type: r.Type, Stream: r.Stream})
 }
 
-// Decode fills r from a frame and keeps no reference to the frame.
+// Decode fills r from a frame and keeps no reference to the frame. It ignores bytes after the last field.
 func (r *Reply) Decode(frame Frame) error {
 	*r = Reply{Type: frame.Type, Stream: frame.Stream}
 	c := wire.Codec{Buf: frame.Payload, Reading: true}
 	r.code(&c)
-	return c.Finish()
+	return c.Err
 }

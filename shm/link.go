@@ -127,8 +127,10 @@ func readLayout(memory int) (linkLayout, error) {
 		return layout, err
 	case header.magic != linkMagic:
 		return layout, errors.New("the shared memory is not a link")
-	case header.version != LinkVersion:
-		return layout, fmt.Errorf("the link has format %d, and this program reads format %d", header.version, LinkVersion)
+	case header.version < LinkVersion:
+		return layout, fmt.Errorf("the controller made a link of format %d, and this program needs %d; upgrade the weft binary and restart it", header.version, LinkVersion)
+	case header.version > LinkVersion:
+		return layout, fmt.Errorf("the controller made a link of format %d, and this program reads %d; rebuild it with a newer Weft", header.version, LinkVersion)
 	case !layout.valid() || layout.size() != size:
 		return layout, errors.New("the link's header does not match its size")
 	}

@@ -102,7 +102,7 @@ func TestImpossibleSizesAreRefused(t *testing.T) {
 }
 
 func TestForeignHeaderIsRefused(t *testing.T) {
-	for offset, want := range map[int64]string{0: "not a link", 4: "has format 131072", 8: "does not match its size", 12: "does not match its size"} {
+	for offset, want := range map[int64]string{0: "not a link", 4: "of format 131072", 8: "does not match its size", 12: "does not match its size"} {
 		files := newFiles(t)[WorkerSide]
 		_, err := unix.Pwrite(files.Memory, binary.LittleEndian.AppendUint32(nil, 2*blockSize), offset)
 		must(t, err)

@@ -11,7 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// The timings of an ICM are written by it and read by its controller, which is the same binary:
+// The timings of an ICM are written by it and read by its controller, which may be of another release:
 //
 //	bulletin   one note, by the first event loop
 //	rows       TimingRows for each event loop, one for each application that it has served

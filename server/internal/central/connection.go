@@ -146,7 +146,11 @@ func (c *connection) runRequests(reader *protocol.Reader) error {
 			return err
 		}
 		if err := c.request.DecodeInPlace(frame); err != nil {
-			return c.otherService(frame, err)
+			if frame.Type.Known() {
+				return c.otherService(frame, err)
+			}
+			c.replies = protocol.AppendUnsupported(c.replies, frame)
+			continue
 		}
 		answered := len(c.replies)
 		if c.handle(&c.request); c.gatherer != nil {

@@ -57,10 +57,9 @@ func TestAMalformedFrameCostsOnlyItsConnection(t *testing.T) {
 	}
 	for cause, malformed := range map[string][]byte{
 		"exceeds the limit of 4194304": {0xff, 0xff, 0xff, 0xff, 0x40, 0, 0, 0, 0, 0},
-		"unknown frame type":           frame(0x7f, 0, 1, "\x01"),
+		"unknown frame type":           frame(protocol.TypeDone, 0, 1, "\x01"),
 		"unknown frame flags":          frame(protocol.TypeRenew, 1, 1, "\x01"),
 		"ends inside a field":          frame(protocol.TypeLock, 0, 1, "\x01\x01\x01\x09ab"),
-		"follow the last field":        frame(protocol.TypeRenew, 0, 1, "\x01\x01"),
 		"stream 65536":                 frame(protocol.TypeRenew, 0, 1<<16, "\x01"),
 		"corrupt":                      frame(protocol.TypeLock, protocol.FlagCompressed, 1, "\x40\xff"),
 		"1073741824 bytes":             frame(protocol.TypeLock, protocol.FlagCompressed, 1, "\x80\x80\x80\x80\x04"),

@@ -148,6 +148,8 @@ func (c *connection) handle(frame protocol.Frame) error {
 			c.hold(c.held)
 			return nil
 		})
+	case !kind.Known():
+		return nil
 	default:
 		return fmt.Errorf("this connection cannot carry a frame of type %#02x", uint8(kind))
 	}

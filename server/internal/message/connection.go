@@ -68,6 +68,10 @@ func (c *connection) read() error {
 		if _, err := io.ReadFull(reader, buffer); err != nil {
 			return err
 		}
+		if !header.Type.Known() {
+			byteslice.Put(buffer)
+			continue
+		}
 		if err = f.Decode(protocol.Frame{Header: header, Payload: buffer}); err == nil {
 			c.server.with(func(h *hub) { err = c.handle(h, &f, buffer) })
 		}

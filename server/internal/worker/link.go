@@ -90,7 +90,7 @@ func (k *link) receive() error {
 }
 
 func (k *link) handle(frame protocol.Frame, arrived *exchangeList) error {
-	if int(frame.Stream) >= k.Streams() {
+	if int(frame.Stream) >= k.Streams() && frame.Type.Known() {
 		return fmt.Errorf("stream %d is out of range", frame.Stream)
 	}
 	if frame.Type == protocol.TypeHTTPRequest || frame.Type == protocol.TypeLinkCall {
