@@ -28,7 +28,7 @@ RACED := $(if $(RACE),$(RACE) $(foreach pattern,$(shell cat internal/systemtest/
 TESTING := -p 4 -vet=off -exec 'env -u GOGC -u GOMEMLIMIT GORACE=atexit_sleep_ms=0'
 TEST := WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(CHECKING) $(GO) test
 
-.PHONY: build binaries run generate tools compile test check cross lint fuzz bench faults clean
+.PHONY: build binaries run generate tools compile test check cross lint fuzz bench soak faults clean
 .PHONY: docs/cli.md dist install-test
 
 build: binaries
@@ -73,6 +73,18 @@ test:
 	$(TEST) -C test/console $(RACED) $(TESTING) ./...
 	$(PURE) $(TEST) -C bench $(TESTING) ./...
 	$(TEST) -C bench $(RACED) $(TESTING) ./internal/load
+
+# Today's weft against an application, and in a cluster with a weft, of earlier releases. It needs git and PostgreSQL.
+EARLIER_APP ?= 164eb6d
+EARLIER_WEFT ?= 3fa64bd
+.PHONY: upgrade-test
+upgrade-test:
+	mkdir -p bin/earlier
+	set -e; for build in $(EARLIER_APP):test/functions/subject $(EARLIER_WEFT):cmd/weft; do \
+		tree=$${TMPDIR:-/tmp}/weft-earlier-$$$$; mkdir $$tree; git archive $${build%:*} | tar -xC $$tree; \
+		$(BUILD) -C $$tree -o $(CURDIR)/bin/earlier/ ./$${build#*:}; rm -r $$tree; \
+	done
+	WEFT_EARLIER=$(CURDIR)/bin/earlier $(PURE) $(GO) test -tags mixed -count 1 -v -run 'Earlier|Cluster' ./test/upgrade
 
 PORTABLE := ./client/... ./protocol/... ./server/app/... ./examples/...
 
@@ -122,6 +134,11 @@ fuzz:
 
 bench: build
 	bin/weft-bench all
+
+# SOAK takes the flags of docs/benchmarking.md.
+soak: build
+	$(BUILD) -C bench -o ../bin/ ./weft-soak-app
+	bin/weft-bench soak $(SOAK)
 
 # As root. FAULTS takes the flags of docs/faults.md.
 faults:

@@ -106,8 +106,10 @@ func (c *controller) reload(ctx context.Context, order ReloadOrder) (done Reload
 	if order.CheckOnly {
 		return done, binary.Close()
 	}
-	done.PID, err = c.install(next)
-	return done, err
+	if done.PID, err = c.install(next); err != nil {
+		return done, err
+	}
+	return done, c.expect(ctx, nil) // once the old ICM has answered, it takes no more connections
 }
 
 // install returns the process ID of the new ICM once that serves, or else leaves all as it was.

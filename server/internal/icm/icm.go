@@ -150,6 +150,7 @@ func (m *icm) obey(ended chan<- error) error {
 			m.refusing.Store(true)
 			go m.reportEmptyQueue()
 		case control.Drain:
+			m.stopAccepting() // before the answer to any later message
 			go func() {
 				m.drain(message.Worker.StreamGrace, message.Worker.RequestGrace)
 				ended <- nil
@@ -189,28 +190,31 @@ func (m *icm) reportEmptyQueue() {
 	m.tell(control.Message{Kind: control.Emptied})
 }
 
-// drainPause lets an ICM that waits long for its last connections sleep most of that time.
-func drainPause(waited, grace time.Duration) time.Duration {
-	return max(5*stopPoll, min(waited/8, grace-waited, TickPeriod))
-}
-
-// drain stops accepting and returns when the last connection is closed. An
-// idle one gets idleGrace to bring a last request, whose reply announces the
-// close: closing it unannounced could lose a request that is on its way.
-// Streams get as long. What still waits for a slot after queueGrace is told
-// that it did not run, before the controller's patience ends. A second drain,
-// with shorter graces, may overtake the first.
-func (m *icm) drain(idleGrace, queueGrace time.Duration) {
+func (m *icm) stopAccepting() {
 	m.draining.Store(true)
-	if m.refusing.Load() {
-		idleGrace, queueGrace = 0, 0 // the instance is stopping, so a last request would be refused anyway
-	}
 	m.inEveryLoop(func(l *loop) {
 		if l.acceptor != nil {
 			l.acceptor.stop()
 		}
 	})
 	m.tellCallers()
+}
+
+// drainPause lets an ICM that waits long for its last connections sleep most of that time.
+func drainPause(waited, grace time.Duration) time.Duration {
+	return max(5*stopPoll, min(waited/8, grace-waited, TickPeriod))
+}
+
+// drain returns when the last connection is closed. An
+// idle one gets idleGrace to bring a last request, whose reply announces the
+// close: closing it unannounced could lose a request that is on its way.
+// Streams get as long. What still waits for a slot after queueGrace is told
+// that it did not run, before the controller's patience ends. A second drain,
+// with shorter graces, may overtake the first.
+func (m *icm) drain(idleGrace, queueGrace time.Duration) {
+	if m.refusing.Load() {
+		idleGrace, queueGrace = 0, 0 // the instance is stopping, so a last request would be refused anyway
+	}
 	for began := time.Now(); m.connections.Load() > 0; time.Sleep(drainPause(time.Since(began), idleGrace)) {
 		if time.Since(began) >= queueGrace {
 			m.inEveryLoop(func(l *loop) { l.refuseQueued(func(*exchange) bool { return true }) })
