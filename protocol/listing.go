@@ -164,5 +164,10 @@ func (s *Stats) code(c *wire.Codec) {
 
 // CompareRows orders by name, then by key with shorter values first, so that numbers rise.
 func CompareRows(a, b LockRow) int {
-	return cmp.Or(cmp.Compare(a.Key.Name(), b.Key.Name()), cmp.Compare(a.Key, b.Key), a.Since.Compare(b.Since))
+	if a.Key == b.Key {
+		return a.Since.Compare(b.Since)
+	} else if first, second := a.Key.Name(), b.Key.Name(); first != second {
+		return cmp.Compare(first, second)
+	}
+	return cmp.Compare(a.Key, b.Key)
 }

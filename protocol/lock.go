@@ -172,15 +172,16 @@ func (k Key) Fields() []*string {
 
 // String gives the key with its text quoted, such as "orders" "42" *.
 func (k Key) String() string {
-	words := []string{strconv.Quote(k.Name())}
-	for _, field := range k.Fields() {
-		if field == nil {
-			words = append(words, "*")
-		} else {
-			words = append(words, strconv.Quote(*field))
+	text := strconv.AppendQuote(make([]byte, 0, 64), k.Name())
+	for first := true; k != ""; first = false {
+		value, wild, rest := k.Cut()
+		if k = rest; wild {
+			text = append(text, " *"...)
+		} else if !first {
+			text = strconv.AppendQuote(append(text, ' '), value)
 		}
 	}
-	return strings.Join(words, " ")
+	return string(text)
 }
 
 // Lock is one lock in a request.

@@ -71,7 +71,7 @@ func daemonCells(d client.DaemonInfo) []string {
 
 // printListing prints rows as they arrive, so that any number takes little memory. An empty cell is a dash.
 func printListing[Row, JSON any](rows iter.Seq2[Row, error], asJSON bool, toJSON func(Row) JSON, toCells func(Row) []string, headings ...string) error {
-	out := bufio.NewWriterSize(os.Stdout, 64<<10)
+	out := bufio.NewWriterSize(os.Stdout, outputBuffer)
 	if asJSON {
 		return cmp.Or(writeJSONRows(out, rows, toJSON), out.Flush())
 	}

@@ -118,7 +118,7 @@ func (l *listening) run(ctx context.Context, topics []string) error {
 		return err
 	}
 	fmt.Fprintln(os.Stderr, "weft: listening")
-	l.out, l.dirty = bufio.NewWriterSize(os.Stdout, 64<<10), make(chan struct{}, 1)
+	l.out, l.dirty = bufio.NewWriterSize(os.Stdout, outputBuffer), make(chan struct{}, 1)
 	ctx, stop := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	for _, source := range append(sources, l.keepFlushed) {

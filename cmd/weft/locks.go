@@ -124,7 +124,7 @@ func (q *locksQuery) removeLocks(ctx context.Context, c *client.Client) error {
 }
 
 func (q *locksQuery) printRows(rows iter.Seq2[client.Row, error]) error {
-	out := bufio.NewWriter(os.Stdout)
+	out := bufio.NewWriterSize(os.Stdout, outputBuffer)
 	if *q.asJSON {
 		return cmp.Or(writeJSONRows(out, rows, server.NewLockRow), out.Flush())
 	}
@@ -133,12 +133,12 @@ func (q *locksQuery) printRows(rows iter.Seq2[client.Row, error]) error {
 
 // writeJSONRows writes an array with a row on each line, as the rows arrive.
 func writeJSONRows[Row, JSON any](out *bufio.Writer, rows iter.Seq2[Row, error], toJSON func(Row) JSON) error {
-	before := "["
+	before, encode := "[", newJSONPrinter[JSON]("")
 	for row, err := range rows {
 		if err != nil {
 			return err
 		}
-		fmt.Fprint(out, before, "\n  ", printableJSON(toJSON(row), ""))
+		_, _ = out.Write(append(append(append(out.AvailableBuffer(), before...), "\n  "...), encode(toJSON(row))...)) // the writer keeps the error
 		before = ","
 	}
 	if before == "[" {
@@ -157,7 +157,7 @@ func (q *locksQuery) writeTable(out *bufio.Writer, rows iter.Seq2[client.Row, er
 			slices.SortFunc(pending, protocol.CompareRows)
 		}
 		for _, r := range pending {
-			table.row(r.Key.String(), r.Mode.String(), fmt.Sprint(r.OwnerCount), fmt.Sprint(r.TransactionCount), age(r.Since),
+			table.row(r.Key.String(), r.Mode.String(), strconv.Itoa(int(r.OwnerCount)), strconv.Itoa(int(r.TransactionCount)), age(r.Since),
 				cmp.Or(r.Label, "-"), cmp.Or(r.Host, "-"), pidCell(r.PID), r.Owner.String())
 		}
 		table.end()

@@ -40,7 +40,7 @@ func logsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			r := &logReader{system: system, out: bufio.NewWriter(os.Stdout), asJSON: *asJSON, instances: instances, reached: reached}
+			r := &logReader{system: system, out: bufio.NewWriterSize(os.Stdout, outputBuffer), asJSON: *asJSON, instances: instances, reached: reached}
 			for _, instance := range instances {
 				r.sources = append(r.sources, server.Observation{Action: server.ActionLogs, Instance: instance, Process: strings.Join(args, ""), Last: *last})
 			}

@@ -1,17 +1,20 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 )
+
+// outputBuffer is what a pipe takes in one write.
+const outputBuffer = 64 << 10
 
 func addJSONFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON")
@@ -24,26 +27,51 @@ func printJSON[T any](value T) error {
 
 // printableJSON also escapes the controls that JSON allows in a string.
 func printableJSON[T any](value T, indent string) string {
-	var plain, escaped strings.Builder
+	return string(newJSONPrinter[T](indent)(value))
+}
+
+// newJSONPrinter returns a printableJSON for many values, each of whose results lasts until the next.
+func newJSONPrinter[T any](indent string) func(T) []byte {
+	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
 	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // plain data
-	for _, r := range strings.TrimSuffix(plain.String(), "\n") {
-		if r == '\n' || unicode.IsGraphic(r) {
-			escaped.WriteRune(r)
-			continue
+	return func(value T) (escaped []byte) {
+		plain.Reset()
+		_ = encoder.Encode(value) // plain data
+		text := bytes.TrimSuffix(plain.Bytes(), []byte("\n"))
+		if isVisibleASCII(text) {
+			return text
 		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		for _, r := range string(text) {
+			if r == '\n' || unicode.IsGraphic(r) {
+				escaped = utf8.AppendRune(escaped, r)
+				continue
+			}
+			for _, unit := range utf16.AppendRune(nil, r) {
+				escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+			}
+		}
+		return escaped
+	}
+}
+
+func isVisibleASCII[T string | []byte](text T) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
 		}
 	}
-	return escaped.String()
+	return true
 }
 
 // printable escapes whatever could move the cursor or restyle a terminal.
 func printable(text string) string {
+	if isVisibleASCII(text) {
+		return text
+	}
 	var escaped strings.Builder
+	escaped.Grow(len(text))
 	for _, r := range text {
 		switch {
 		case r == '\t':
@@ -64,21 +92,3 @@ func printableLines(text string) string {
 	}
 	return strings.Join(lines, "\n")
 }
-
-// table prints aligned columns of printable text.
-type table struct{ writer *tabwriter.Writer }
-
-func newTable(to io.Writer, headings ...string) table {
-	t := table{tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)}
-	t.row(headings...)
-	return t
-}
-
-func (t table) row(cells ...string) {
-	for i, cell := range cells {
-		cells[i] = printable(cell)
-	}
-	fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
-}
-
-func (t table) end() { t.writer.Flush() }
