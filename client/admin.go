@@ -30,23 +30,12 @@ func (c *Client) page(ctx context.Context, kind protocol.Type, filter Filter) (P
 	return *reply.Page, nil
 }
 
-func (c *Client) rows(ctx context.Context, kind protocol.Type, filter Filter) iter.Seq2[Row, error] {
-	return func(yield func(Row, error) bool) {
-		for filter := filter; ; {
-			page, err := c.page(ctx, kind, filter)
-			if err != nil {
-				yield(Row{}, err)
-				return
-			}
-			for _, row := range page.Rows {
-				if !yield(row, nil) {
-					return
-				}
-			}
-			if filter.After = page.Next; page.Next == "" {
-				return
-			}
-		}
+func (c *Client) rows(kind protocol.Type, filter Filter) pageReader[Row, string] {
+	return func(ctx context.Context, after string) ([]Row, string, error) {
+		filter := filter
+		filter.After = after
+		page, err := c.page(ctx, kind, filter)
+		return page.Rows, page.Next, err
 	}
 }
 
@@ -57,12 +46,12 @@ func (c *Client) List(ctx context.Context, filter Filter) (Page, error) {
 
 // Locks yields the held locks, page after page, in no meaningful order.
 func (c *Client) Locks(ctx context.Context, filter Filter) iter.Seq2[Row, error] {
-	return c.rows(ctx, protocol.TypeList, filter)
+	return pagesAhead(ctx, filter.After, c.rows(protocol.TypeList, filter))
 }
 
 // Waiters yields the awaited locks, in order of arrival.
 func (c *Client) Waiters(ctx context.Context, filter Filter) iter.Seq2[Row, error] {
-	return c.rows(ctx, protocol.TypeWaiters, filter)
+	return pagesAhead(ctx, filter.After, c.rows(protocol.TypeWaiters, filter))
 }
 
 // Stats describes the lock service.
@@ -78,7 +67,7 @@ func (c *Client) Stats(ctx context.Context) (Stats, error) {
 // owner, and returns them. It needs the admin token. The server logs each lock
 // and tells its holder, but does not wait for the holder to stop.
 func (c *Client) Remove(ctx context.Context, filter Filter) (removed []Row, err error) {
-	for row, err := range c.rows(ctx, protocol.TypeRemove, filter) {
+	for row, err := range pages(ctx, filter.After, c.rows(protocol.TypeRemove, filter)) {
 		if err != nil {
 			return removed, err
 		}

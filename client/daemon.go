@@ -84,7 +84,7 @@ func (d *Daemon) ListParked(ctx context.Context, after uint64, limit int) (Parke
 
 // Parked yields the parked messages, page after page.
 func (d *Daemon) Parked(ctx context.Context) iter.Seq2[ParkedMessage, error] {
-	return allPages(0, func(after uint64) ([]ParkedMessage, uint64, error) {
+	return pages(ctx, 0, func(ctx context.Context, after uint64) ([]ParkedMessage, uint64, error) {
 		page, err := d.ListParked(ctx, after, 0)
 		return page.Messages, page.Next, err
 	})

@@ -156,35 +156,19 @@ type DaemonFilter struct {
 }
 
 // List returns one page of daemons, the oldest first.
-func (m *Daemons) List(ctx context.Context, filter DaemonFilter) (DaemonPage, error) {
-	return daemonListing[DaemonPage](ctx, m, protocol.DaemonRequest{
-		Op: protocol.DaemonOpList, Target: filter.Class, Name: filter.App, After: filter.After, Limit: max(0, filter.Limit)})
+func (m *Daemons) List(ctx context.Context, filter DaemonFilter) (page DaemonPage, err error) {
+	outcome, err := m.do(ctx, protocol.DaemonRequest{Op: protocol.DaemonOpList, Target: filter.Class, Name: filter.App,
+		After: filter.After, Limit: max(0, filter.Limit), Data: []byte(protocol.DaemonPageInFields)})
+	if err == nil {
+		err = page.Unmarshal(outcome.Data)
+	}
+	return page, err
 }
 
 // All yields the daemons, page after page.
 func (m *Daemons) All(ctx context.Context, filter DaemonFilter) iter.Seq2[DaemonInfo, error] {
-	return allPages(filter.After, func(after uint64) ([]DaemonInfo, uint64, error) {
+	return pagesAhead(ctx, filter.After, func(ctx context.Context, after uint64) ([]DaemonInfo, uint64, error) {
 		page, err := m.List(ctx, DaemonFilter{App: filter.App, Class: filter.Class, After: after, Limit: filter.Limit})
 		return page.Daemons, page.Next, err
 	})
-}
-
-func allPages[Row any](first uint64, page func(after uint64) (rows []Row, next uint64, err error)) iter.Seq2[Row, error] {
-	return func(yield func(Row, error) bool) {
-		for after := first; ; {
-			rows, next, err := page(after)
-			if err != nil {
-				yield(*new(Row), err)
-				return
-			}
-			for _, row := range rows {
-				if !yield(row, nil) {
-					return
-				}
-			}
-			if after = next; next == 0 {
-				return
-			}
-		}
-	}
 }

@@ -17,31 +17,23 @@ type (
 
 // Sessions yields the sessions that a filter selects, by application and handle. It needs the admin scope.
 func (c *Client) Sessions(ctx context.Context, filter SessionFilter) iter.Seq2[SessionInfo, error] {
-	return c.sessionPages(ctx, protocol.FunctionListSessions, filter)
+	return pagesAhead(ctx, filter.After, c.sessionPages(protocol.FunctionListSessions, filter))
 }
 
 // EndSessions ends the sessions that a filter selects, which must not be empty, and their locks. It yields
 // each once no worker has it any more. It needs the admin scope.
 func (c *Client) EndSessions(ctx context.Context, filter SessionFilter) iter.Seq2[SessionInfo, error] {
-	return c.sessionPages(ctx, protocol.FunctionEndSessions, filter)
+	return pages(ctx, filter.After, c.sessionPages(protocol.FunctionEndSessions, filter))
 }
 
-func (c *Client) sessionPages(ctx context.Context, function string, filter SessionFilter) iter.Seq2[SessionInfo, error] {
-	return func(yield func(SessionInfo, error) bool) {
-		for filter := filter; ; {
-			page, err := CallJSON[protocol.SessionPage](ctx, c.Central(), function, filter)
-			if err != nil {
-				yield(SessionInfo{}, err)
-				return
-			}
-			for _, session := range page.Sessions {
-				if !yield(session, nil) {
-					return
-				}
-			}
-			if filter.After = page.Next; page.Next.Handle == 0 {
-				return
-			}
+func (c *Client) sessionPages(function string, filter SessionFilter) pageReader[SessionInfo, protocol.SessionCursor] {
+	return func(ctx context.Context, after protocol.SessionCursor) ([]SessionInfo, protocol.SessionCursor, error) {
+		filter := filter
+		filter.After = after
+		page, err := CallJSON[protocol.SessionPage](ctx, c.Central(), function, filter)
+		if page.Next.Handle == 0 {
+			page.Next = protocol.SessionCursor{}
 		}
+		return page.Sessions, page.Next, err
 	}
 }

@@ -94,7 +94,7 @@ const (
 	DaemonOpRetry   DaemonOp = 6  // Name is a parked message's ID, or empty for all
 	DaemonOpDrop    DaemonOp = 7  // the same
 	DaemonOpFind    DaemonOp = 8  //
-	DaemonOpList    DaemonOp = 9  // Target is a class and Name an application, or empty; After; Limit
+	DaemonOpList    DaemonOp = 9  // Target is a class and Name an application, or empty; After; Limit; Data is empty or DaemonPageInFields
 	DaemonOpShow    DaemonOp = 10 //
 	DaemonOpParked  DaemonOp = 11 // After; Limit
 )
@@ -166,7 +166,7 @@ type DaemonOutcome struct {
 	Err    *DaemonError
 	ID     string // of the daemon
 	Number uint64 // of the message in its mailbox, or how many were retried or dropped
-	Data   []byte // a daemon's reply as PCP, or a listing as JSON
+	Data   []byte // a daemon's reply as PCP, or a listing as JSON or in fields
 }
 
 // Code writes or reads the fields.

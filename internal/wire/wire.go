@@ -100,6 +100,21 @@ func Text[T ~string](c *Codec, v *T) {
 	}
 }
 
+// TextLike is Text that shares the memory of an earlier text, if it reads the same again.
+func TextLike[T ~string](c *Codec, v *T, earlier T) {
+	if !c.Reading {
+		Text(c, v)
+		return
+	}
+	var length uint64
+	Number(c, &length)
+	if taken := c.take(length); string(taken) == string(earlier) {
+		*v = earlier
+	} else {
+		*v = T(taken)
+	}
+}
+
 // Fixed codes exactly len(v) bytes.
 func Fixed(c *Codec, v []byte) {
 	if c.Reading {

@@ -35,7 +35,7 @@ func (x *Dispatcher) query(r *Request) (outcome protocol.DaemonOutcome) {
 	var err error
 	switch r.Op {
 	case protocol.DaemonOpList:
-		outcome.Data, err = json.Marshal(x.list(r))
+		outcome.Data, err = x.list(r).Marshal(r.Data)
 	case protocol.DaemonOpShow:
 		outcome.Data, err = json.Marshal(x.details(d))
 	case protocol.DaemonOpParked:
@@ -70,7 +70,9 @@ func (x *Dispatcher) list(r *Request) protocol.DaemonPage {
 	app = cmp.Or(app, r.Name)
 	readsAll, seesAll := r.Caller.Scopes.Allow(protocol.MayRead), r.Caller.Scopes.Allow(protocol.MayRead, protocol.MayCall)
 	var last uint64
-	for _, d := range x.byAge.after(r.After) {
+	candidates := x.byAge.after(r.After)
+	page.Daemons = slices.Grow(page.Daemons, min(len(candidates), pageRows(r)))
+	for _, d := range candidates {
 		if className != "" && d.Class != className || app != "" && d.App != app || !seesAll && !r.Caller.manages(d) {
 			continue
 		}
