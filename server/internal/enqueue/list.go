@@ -3,6 +3,8 @@ package enqueue
 import (
 	"cmp"
 	"encoding/base64"
+	"math"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,6 +88,9 @@ func (t *Table) scan(f *protocol.Filter, visit func(*entry, protocol.LockRow)) (
 	for _, tree := range trees {
 		finished := tree.root.Load().leaves(&pattern, from, func(items []item[*entry]) bool {
 			positions, order = slices.Grow(positions[:0], len(items))[:len(items)], order[:0]
+			for _, it := range items {
+				runtime.KeepAlive(it.value.key[0]) // so that their cache misses overlap
+			}
 			for i, it := range items {
 				e, p := it.value, &positions[i]
 				*p = position{key: e.key, mode: e.mode, lease: e.lease.number, owner: e.owner, entry: e}
@@ -122,7 +127,13 @@ func (t *Table) scan(f *protocol.Filter, visit func(*entry, protocol.LockRow)) (
 func (t *Table) List(f *protocol.Filter) (page protocol.Page, err error) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	page.Next, err = t.scan(f, func(_ *entry, row protocol.LockRow) { page.Rows = append(page.Rows, row) })
+	page.Next, err = t.scan(f, func(_ *entry, row protocol.LockRow) {
+		const few = 32
+		if len(page.Rows) == few { // it is likely to fill
+			page.Rows = slices.Grow(page.Rows, protocol.MaxPageRows-few)
+		}
+		page.Rows = append(page.Rows, row)
+	})
 	return page, err
 }
 
@@ -163,18 +174,9 @@ func (t *Table) Waiters(f *protocol.Filter) (page protocol.Page, err error) {
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	var waiters []*waiter
-	for _, l := range t.leases {
-		for _, w := range l.waiters {
-			if (w.arrival+1)*protocol.MaxRequestLocks > after {
-				waiters = append(waiters, w)
-			}
-		}
-	}
-	slices.SortFunc(waiters, byArrival)
-	for _, w := range waiters {
+	for _, w := range t.firstWaiters(f, after, limit+1) {
 		for i := range w.claims {
-			number, row := w.arrival*protocol.MaxRequestLocks+uint64(i), w.claims[i].row()
+			number, row := w.number(i), w.claims[i].row()
 			if number <= after || !selects(f, &row) {
 				continue
 			}
@@ -186,6 +188,36 @@ func (t *Table) Waiters(f *protocol.Filter) (page protocol.Page, err error) {
 		}
 	}
 	return page, nil
+}
+
+// number is the place of a waiter's claim in a listing.
+func (w *waiter) number(claim int) uint64 { return w.arrival*protocol.MaxRequestLocks + uint64(claim) }
+
+// firstWaiters returns, in order of arrival, at least the first count of those that have a row for a page.
+// It sorts few of the others, since the table waits meanwhile.
+func (t *Table) firstWaiters(f *protocol.Filter, after uint64, count int) (first []*waiter) {
+	hasRow := func(w *waiter) bool {
+		for i := range w.claims {
+			if row := w.claims[i].row(); w.number(i) > after && selects(f, &row) {
+				return true
+			}
+		}
+		return false
+	}
+	latest := uint64(math.MaxUint64)
+	for _, l := range t.leases {
+		for _, w := range l.waiters {
+			if w.arrival > latest || w.number(len(w.claims)) <= after || !hasRow(w) {
+				continue
+			}
+			if first = append(first, w); len(first) == 2*count {
+				slices.SortFunc(first, byArrival)
+				first, latest = first[:count], first[count-1].arrival
+			}
+		}
+	}
+	slices.SortFunc(first, byArrival)
+	return first
 }
 
 // Activity returns the number of locks held and the last token, without the mutex.
