@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +13,12 @@ import (
 // anyName stands, in the pattern of a key, for a name that users choose.
 const anyName = "NAME"
 
-var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+// isBare reports whether a part of a key needs no quotes.
+func isBare(part string) bool {
+	return part != "" && !strings.ContainsFunc(part, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-'
+	})
+}
 
 func isText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
@@ -31,6 +35,15 @@ func fieldKey(field reflect.StructField) string {
 		return ""
 	}
 	return name
+}
+
+func fieldOf(table reflect.Type, key string) (_ reflect.StructField, found bool) {
+	for field := range table.Fields() {
+		if key != "" && fieldKey(field) == key {
+			return field, true
+		}
+	}
+	return reflect.StructField{}, false
 }
 
 // knownKeys maps the pattern of every key to the type of its value.
@@ -79,12 +92,11 @@ func lookUp(key toml.Key) (value reflect.Type, pattern toml.Key) {
 		if !isTable(value) {
 			return nil, pattern
 		}
-		fields := slices.Collect(value.Fields())
-		i := slices.IndexFunc(fields, func(field reflect.StructField) bool { return part != "" && fieldKey(field) == part })
-		if i < 0 {
+		field, found := fieldOf(value, part)
+		if !found {
 			return nil, pattern
 		}
-		if value, pattern = fields[i].Type, append(pattern, part); value.Kind() == reflect.Pointer {
+		if value, pattern = field.Type, append(pattern, part); value.Kind() == reflect.Pointer {
 			value = value.Elem()
 		}
 	}
@@ -95,7 +107,7 @@ func lookUp(key toml.Key) (value reflect.Type, pattern toml.Key) {
 func JoinKey(parts ...string) string {
 	quoted := slices.Clone(parts)
 	for i, part := range parts {
-		if !bareKey.MatchString(part) {
+		if !isBare(part) {
 			quoted[i] = encode(reflect.ValueOf(part))
 		}
 	}
@@ -106,6 +118,9 @@ func JoinKey(parts ...string) string {
 type document = map[string]any
 
 func splitKey(dotted string) (key toml.Key, err error) {
+	if parts := strings.Split(dotted, "."); !slices.ContainsFunc(parts, func(part string) bool { return !isBare(part) }) {
+		return parts, nil
+	}
 	var table document
 	if strings.ContainsAny(dotted, "\r\n") || toml.Unmarshal([]byte(dotted+" = 0"), &table) != nil || len(table) == 0 {
 		return nil, fmt.Errorf("%.100q is not a key; write one like app.workers, and its value apart from it", dotted)
@@ -124,6 +139,23 @@ func encode(value reflect.Value) string {
 	var text strings.Builder
 	_ = toml.NewEncoder(&text).SetTablesInline(true).Encode(document{"v": value.Interface()}) // plain data
 	return strings.TrimSuffix(strings.TrimPrefix(text.String(), "v = "), "\n")
+}
+
+// valueAt returns what is set at a key, or the zero Value.
+func valueAt(value reflect.Value, key toml.Key) reflect.Value {
+	for _, part := range key {
+		if !value.IsValid() || !isTable(value.Type()) {
+			return reflect.Value{}
+		} else if value.Kind() == reflect.Map {
+			value = value.MapIndex(reflect.ValueOf(part).Convert(value.Type().Key()))
+		} else if field, found := fieldOf(value.Type(), part); found {
+			value = value.FieldByIndex(field.Index)
+		} else {
+			return reflect.Value{}
+		}
+		value = reflect.Indirect(value)
+	}
+	return value
 }
 
 // eachValue visits all that is set below a table, and is not a table itself.

@@ -18,12 +18,18 @@ var supervision = []string{"app.start_timeout", "app.hang_timeout", "app.stream_
 
 // Under reports whether the setting is one of these keys, or in one of these tables.
 func (s Setting) Under(tables ...string) bool {
-	return slices.ContainsFunc(tables, func(table string) bool { return s.Key == table || strings.HasPrefix(s.Key, table+".") })
+	return slices.ContainsFunc(tables, func(table string) bool {
+		rest, found := strings.CutPrefix(s.Key, table)
+		return found && (rest == "" || rest[0] == '.')
+	})
 }
 
 // Record notes that a key has got its present value from a source.
 func (c *Config) Record(source Source, key string) {
-	c.recordIf(source, func(candidate toml.Key) bool { return JoinKey(candidate...) == key })
+	parts, err := splitKey(key)
+	if value := valueAt(reflect.ValueOf(c).Elem(), parts); err == nil && JoinKey(parts...) == key && value.IsValid() && !isTable(value.Type()) {
+		c.Local = append(c.Local, Setting{Key: key, Value: encode(value), Source: source})
+	}
 }
 
 func (c *Config) recordIf(source Source, stated func(toml.Key) bool) {

@@ -133,14 +133,19 @@ func (s Setting) check() error {
 	return err
 }
 
-// CheckStored checks all settings of the database: each alone, and together for each scope that one of them has.
-func CheckStored(stored []Setting) error {
-	scopes := map[Scope]bool{}
+// CheckStored checks all settings of the database: each alone, unless it has passed before, and together for each scope that one of them has.
+func CheckStored(stored []Setting, passed ...Setting) error {
+	scopes, checked := map[Scope]bool{}, map[Setting]bool{}
+	for _, s := range passed {
+		checked[s] = true
+	}
 	for _, s := range stored {
+		if scopes[s.Scope] = true; checked[s] {
+			continue
+		}
 		if err := s.check(); err != nil {
 			return err
 		}
-		scopes[s.Scope] = true
 	}
 	for scope := range maps.Keys(scopes) {
 		c := Default()

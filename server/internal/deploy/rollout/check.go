@@ -139,13 +139,16 @@ func (d *draft) checkSettings(targets map[string]Target) error {
 	if slices.Equal(d.target.Settings, d.app.Target.Settings) {
 		return nil
 	}
-	var settings []config.Setting
+	var settings, before []config.Setting
 	for _, name := range d.state.Names() {
 		if d.App == System || name == System || name == d.App {
 			settings = append(settings, targets[name].Settings...)
+			if app := d.state.Apps[name]; app != nil {
+				before = append(before, app.Target.Settings...)
+			}
 		}
 	}
-	return config.CheckStored(settings)
+	return config.CheckStored(settings, before...)
 }
 
 // checkRoutes refuses a route that another application has on the same instance.
@@ -161,6 +164,7 @@ func (d *draft) checkRoutes(ahead func(*Rollout) bool) error {
 	instances[""] = true // stands for every instance that has no routes of its own
 	for _, instance := range slices.Sorted(maps.Keys(instances)) {
 		description := d.state.describe(instance, ahead)
+		description.Settings = slices.DeleteFunc(slices.Clone(description.Settings), func(s config.Setting) bool { return s.Key != routesKey && s.Key != instancesKey })
 		own, err := resolve(description, d.App, instance)
 		if err != nil {
 			return err
