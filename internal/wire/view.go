@@ -22,3 +22,9 @@ func Overwrite[T ~string](old T, room int, text T) T {
 	memory := unsafe.Slice(unsafe.StringData(string(old)), room)
 	return T(unsafe.String(unsafe.SliceData(memory), copy(memory, text)))
 }
+
+// TextOf turns memory that nobody will change again into a text, without a copy.
+func TextOf(memory []byte) string { return unsafe.String(unsafe.SliceData(memory), len(memory)) }
+
+// BytesOf returns a text's own memory, for reading.
+func BytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }

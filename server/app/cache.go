@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weft/weft/internal/wire"
 	"github.com/weft/weft/shm"
 )
 
@@ -132,7 +133,7 @@ func (c *Cache[V]) encode(value V) ([]byte, error) {
 	case *[]byte:
 		return *plain, nil
 	case *string:
-		return []byte(*plain), nil
+		return wire.BytesOf(*plain), nil
 	}
 	data, err := marshal(value)
 	if err != nil {
@@ -149,13 +150,13 @@ func unmarshal[V any](data []byte) (value V, _ error) {
 	return value, err
 }
 
-// decode drops a value that another release has stored with another type.
+// decode keeps data. It drops a value that another release has stored with another type.
 func (c *Cache[V]) decode(key string, data []byte) (value V, ok bool) {
 	switch plain := any(&value).(type) {
 	case *[]byte:
 		*plain = data
 	case *string:
-		*plain = string(data)
+		*plain = wire.TextOf(data)
 	default:
 		decoded, err := unmarshal[V](data)
 		if err != nil {
