@@ -3,13 +3,15 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weft/weft/bench/internal/cachesuite"
 	"github.com/weft/weft/bench/internal/callsuite"
@@ -25,7 +27,9 @@ import (
 	"github.com/weft/weft/bench/internal/rig"
 	"github.com/weft/weft/bench/internal/ringsuite"
 	"github.com/weft/weft/bench/internal/sessionsuite"
+	"github.com/weft/weft/bench/internal/soak"
 	"github.com/weft/weft/bench/internal/telemetrysuite"
+	"github.com/weft/weft/bench/internal/userload"
 )
 
 // suites are in the order in which "all" runs them.
@@ -54,13 +58,9 @@ func main() {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(command("all", "Run every suite", suites...))
+	root.AddCommand(allCommand(), reportCommand(), userload.Command(), soak.Command())
 	for _, suite := range suites {
-		cmd := command(suite.Name, suite.Summary, suite)
-		if suite.Flags != nil {
-			suite.Flags(cmd.Flags())
-		}
-		root.AddCommand(cmd)
+		root.AddCommand(suiteCommand(suite))
 		for _, helper := range suite.Helpers {
 			helper.Hidden = true
 			root.AddCommand(helper)
@@ -72,36 +72,40 @@ func main() {
 	}
 }
 
-func command(name, summary string, suites ...rig.Suite) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: summary, Args: cobra.NoArgs}
+func suiteCommand(suite rig.Suite) *cobra.Command {
+	cmd := &cobra.Command{Use: suite.Name, Short: suite.Summary, Args: cobra.NoArgs}
 	var options rig.Options
 	options.AddFlags(cmd.Flags())
 	jsonPath := cmd.Flags().String("json", "", "also write the results, with every round, to this `file`")
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-		defer stop()
-		// A closed standard output must not end the run before it has cleaned up.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
+	if suite.Flags != nil {
+		suite.Flags(cmd.Flags())
+	}
+	cmd.RunE = rig.Interruptible(func(ctx context.Context, _ []string) error {
 		results := report.New(os.Stdout)
+		results.Suite, results.Path = suite.Name, *jsonPath
+		results.Command = strings.Join(append([]string{cmd.CommandPath()}, givenFlags(cmd.Flags(), "json")...), " ")
 		r, err := rig.New(options, results)
 		if err != nil {
 			return err
 		}
-		for _, suite := range suites {
-			if err = suite.Run(ctx, r); err != nil {
-				break
-			}
-		}
-		err = errors.Join(err, r.Close())
-		if len(results.Tables) > 0 || err == nil {
+		if err = errors.Join(suite.Run(ctx, r), r.Close()); err == nil || len(results.Tables) > 0 {
 			results.Finish()
-			if *jsonPath != "" {
-				err = errors.Join(err, results.WriteJSON(*jsonPath))
-			}
 		}
-		return err
-	}
+		return errors.Join(err, results.Save(err))
+	})
 	return cmd
+}
+
+// givenFlags returns those of the command line as arguments, but for the named ones.
+func givenFlags(flags *pflag.FlagSet, except ...string) (args []string) {
+	flags.Visit(func(flag *pflag.Flag) {
+		value := flag.Value.String()
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		if !slices.Contains(except, flag.Name) {
+			args = append(args, "--"+flag.Name+"="+value)
+		}
+	})
+	return args
 }

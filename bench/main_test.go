@@ -90,7 +90,7 @@ func wantTable(t *testing.T, results report.Report, id string, rows int, keys ..
 	}
 	for _, row := range table.Rows {
 		for _, key := range keys {
-			if row.Values[key] <= 0 {
+			if !(row.Values[key] > 0) { // null is NaN
 				t.Errorf("%s: %s has %s = %v", id, row.Name, key, row.Values[key])
 			}
 		}

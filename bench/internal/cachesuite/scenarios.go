@@ -80,7 +80,7 @@ func (s *suite) speed(w workload) func(context.Context, *contest.Match) error {
 			return err
 		}
 		t := m.NewTable("Cache", report.Column{Key: keyNanos, Title: "ns each", Decimals: 1},
-			report.Column{Key: contest.KeyRatio, Title: players[0].Label + " ÷ this", Decimals: 3},
+			report.Column{Key: contest.KeyRatio, Title: players[0].Label + " ÷ this", Decimals: 3, Spread: true, Lead: players[0].Label, OfTimes: true},
 			report.Column{Key: keyAllocations, Title: "Allocations each", Decimals: 2}, report.Column{Key: keyMissed, Title: "Missed %", Decimals: 2})
 		t.Notes = []string{fmt.Sprintf("Medians of %d rounds of %v. Weft copies and checks each value that it reads; otter hands out the one that it holds.", m.Rounds, m.RoundLength)}
 		for i, p := range players {

@@ -50,7 +50,7 @@ func (m *Match) Compare(ctx context.Context, players []*Player, score, unit stri
 	}
 	t := m.NewTable("Server, client", append([]report.Column{
 		{Key: KeyScore, Title: score},
-		{Key: KeyRatio, Title: players[0].Label + " ÷ this", Decimals: 2},
+		report.LeadColumn(KeyRatio, players[0].Label),
 		{Key: KeyServerCPU, Title: "Server CPU µs/" + unit, Decimals: 3},
 		{Key: KeyClientCPU, Title: "Client CPU µs/" + unit, Decimals: 3},
 	}, more...)...)
@@ -75,7 +75,7 @@ func (m *Match) Compare(ctx context.Context, players []*Player, score, unit stri
 // Timings is the table of a scenario that times one event in each round, under KeyMillis.
 func (m *Match) Timings(subject string, labels []string, series []rig.Series) report.Table {
 	const keyP90, keyMost = "p90_ms", "longest_ms"
-	t := m.NewTable(subject, report.Column{Key: KeyMillis, Title: "Median ms", Decimals: 2},
+	t := m.NewTable(subject, report.Column{Key: KeyMillis, Title: "Median ms", Decimals: 2, Spread: true},
 		report.Column{Key: keyP90, Title: "p90 ms", Decimals: 2}, report.Column{Key: keyMost, Title: "Longest ms", Decimals: 2})
 	t.Notes = []string{fmt.Sprintf("%d rounds.", m.Rounds)}
 	for i, label := range labels {

@@ -119,7 +119,7 @@ func latencyTable(m *contest.Match, phases []*phase, series []rig.Series) report
 		report.Column{Key: keySeconds, Title: "Seconds", Decimals: 2},
 		report.Column{Key: keyP50, Title: "p50 µs"},
 		report.Column{Key: keyP99, Title: "p99 µs"},
-		report.Column{Key: keyRatio, Title: "÷ steady", Decimals: 2},
+		report.Column{Key: keyRatio, Title: "÷ steady", Decimals: 2, Spread: true},
 		report.Column{Key: keyP999, Title: "p99.9 µs"},
 		report.Column{Key: keyLongest, Title: "Longest µs"},
 		report.Column{Key: keyRequests, Title: "Requests"},

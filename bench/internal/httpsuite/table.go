@@ -37,7 +37,7 @@ func percentile(result load.Result, percent float64) float64 {
 func (m *match) columns() []report.Column {
 	columns := []report.Column{
 		{Key: keyThroughput, Title: "Requests/s"},
-		{Key: keyRatio, Title: m.players[0].Label + " ÷ this", Decimals: 2},
+		report.LeadColumn(keyRatio, m.players[0].Label),
 		{Key: keyCPU, Title: "CPU µs/request", Decimals: 1},
 	}
 	if m.scenario.Connections == 1 {

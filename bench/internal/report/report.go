@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,12 +19,18 @@ import (
 
 // Report prints each table as it is added, and keeps all of them for JSON.
 type Report struct {
+	Suite    string            `json:"suite,omitzero"`
 	Command  string            `json:"command"`
 	Started  time.Time         `json:"started"`
+	Seconds  float64           `json:"seconds"`
+	Failure  string            `json:"failure,omitzero"`
 	Hardware string            `json:"hardware"`
 	Versions map[string]string `json:"versions"`
 	Skipped  []string          `json:"skipped,omitempty"`
 	Tables   []Table           `json:"tables"`
+
+	// Path, if set, is where the report is saved after each table, so that a crash loses little.
+	Path string `json:"-"`
 
 	markdown io.Writer
 }
@@ -79,6 +86,18 @@ func revision() string {
 func (r *Report) Add(table Table) {
 	r.Tables = append(r.Tables, table)
 	fmt.Fprintln(r.markdown, table.Markdown())
+	_ = r.Save(errors.New("it did not finish")) // the last Save reports what fails
+}
+
+// Save writes the report to Path, if there is one, with the reason for which the run has failed.
+func (r *Report) Save(failure error) error {
+	if r.Failure = ""; failure != nil {
+		r.Failure = failure.Error()
+	}
+	if r.Path == "" {
+		return nil
+	}
+	return r.WriteJSON(r.Path)
 }
 
 // Skip records what was left out and why.
@@ -89,22 +108,53 @@ func (r *Report) Skip(what string, reason error) {
 }
 
 // Finish prints what a reader needs to repeat the run.
-func (r *Report) Finish() {
+func (r *Report) Finish() { fmt.Fprint(r.markdown, r.Setup()) }
+
+// Setup is what Finish prints.
+func (r *Report) Setup() string {
+	text := fmt.Sprintf("### Setup\n\n- Command: `%s`\n- Hardware: %s\n- Versions: %s\n", r.Command, r.Hardware, r.versions())
+	for _, skipped := range r.Skipped {
+		text += "- Skipped " + skipped + "\n"
+	}
+	if slices.ContainsFunc(r.Tables, Table.hasSpread) {
+		text += "- " + spreadNote + "\n"
+	}
+	return text
+}
+
+const spreadNote = "In brackets are the quartiles: half of the rounds were between them."
+
+func (t Table) hasSpread() bool {
+	return slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Spread })
+}
+
+func (r *Report) versions() string {
 	var versions []string
 	for _, name := range slices.Sorted(maps.Keys(r.Versions)) {
 		versions = append(versions, name+" "+r.Versions[name])
 	}
-	fmt.Fprintf(r.markdown, "### Setup\n\n- Command: `%s`\n- Hardware: %s\n- Versions: %s\n", r.Command, r.Hardware, strings.Join(versions, ", "))
-	for _, skipped := range r.Skipped {
-		fmt.Fprintln(r.markdown, "- Skipped", skipped)
-	}
+	return strings.Join(versions, ", ")
 }
 
 // WriteJSON writes the whole report to a file.
 func (r *Report) WriteJSON(path string) error {
+	r.Seconds = time.Since(r.Started).Round(time.Second).Seconds()
 	content, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(path, append(content, '\n'), 0o644)
+}
+
+// Read returns the report that WriteJSON has written.
+func Read(path string) (*Report, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	r := new(Report)
+	if err := json.Unmarshal(content, r); err != nil {
+		return nil, fmt.Errorf("%s is not a report of weft-bench: %w", path, err)
+	}
+	return r, nil
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/weft/weft/bench/internal/stats"
 )
 
 // Number is a figure. NaN means that it was not measured, and is null in JSON.
@@ -20,6 +22,12 @@ func (n Number) MarshalJSON() ([]byte, error) {
 		return []byte("null"), nil
 	}
 	return json.Marshal(float64(n))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (n *Number) UnmarshalJSON(text []byte) error {
+	*n = Number(math.NaN()) // which null leaves as it is
+	return json.Unmarshal(text, (*float64)(n))
 }
 
 // Format writes the number with this many decimals and commas between thousands.
@@ -51,11 +59,36 @@ func Size(bytes int64) string {
 type Column struct {
 	Key      string `json:"key"`
 	Title    string `json:"title"`
-	Decimals int    `json:"-"`
+	Decimals int    `json:"decimals,omitzero"`
+	// From is the key of an earlier value, to show before this one.
+	From string `json:"from,omitzero"`
+	// Spread adds the quartiles of the rounds.
+	Spread bool `json:"spread,omitzero"`
+	// Lead, for a ratio of speeds that is to be plotted, names the one who is faster above 1. With OfTimes, below 1.
+	Lead    string `json:"lead,omitzero"`
+	OfTimes bool   `json:"of_times,omitzero"`
+}
+
+// LeadColumn shows how many times as fast as each row the named contender is.
+func LeadColumn(key, contender string) Column {
+	return Column{Key: key, Title: contender + " ÷ this", Decimals: 2, Spread: true, Lead: contender}
+}
+
+func (c Column) cell(row Row) string {
+	text := row.value(c.Key).Format(c.Decimals)
+	if c.From != "" {
+		return row.value(c.From).Format(c.Decimals) + " → " + text
+	}
+	if low, high := row.quartiles(c.Key); c.Spread && len(row.Rounds[c.Key]) > 1 && low.measured() {
+		return text + " (" + low.Format(c.Decimals) + "–" + high.Format(c.Decimals) + ")"
+	}
+	return text
 }
 
 // Row is one line of a table. Rounds, and values that have no column, appear only in JSON.
 type Row struct {
+	placement string // in a table that has several
+
 	Name   string              `json:"name"`
 	Values map[string]Number   `json:"values"`
 	Rounds map[string][]Number `json:"rounds,omitempty"`
@@ -73,6 +106,29 @@ func NewRow(name string, values map[string]float64) Row {
 // Set adds or replaces a value.
 func (r Row) Set(key string, value float64) { r.Values[key] = Number(value) }
 
+// SetRounds keeps the figures behind a value.
+func (r Row) SetRounds(key string, values []float64) {
+	r.Rounds[key] = make([]Number, len(values))
+	for i, value := range values {
+		r.Rounds[key][i] = Number(value)
+	}
+}
+
+func (r Row) value(key string) Number {
+	if value, ok := r.Values[key]; ok {
+		return value
+	}
+	return Number(math.NaN())
+}
+
+func (r Row) quartiles(key string) (low, high Number) {
+	var rounds []float64
+	for _, round := range r.Rounds[key] {
+		rounds = append(rounds, float64(round))
+	}
+	return Number(stats.Quantile(rounds, 0.25)), Number(stats.Quantile(rounds, 0.75))
+}
+
 // Table is the answer to one question.
 type Table struct {
 	ID      string   `json:"id"`
@@ -86,7 +142,7 @@ type Table struct {
 // Markdown aligns the columns, so that the table reads well in a terminal too.
 func (t Table) Markdown() string {
 	lines := t.cells()
-	widths := make([]int, len(t.Columns)+1)
+	widths := make([]int, len(lines[0]))
 	for _, line := range lines {
 		for i, cell := range line {
 			widths[i] = max(widths[i], utf8.RuneCountInString(cell), 1)
@@ -119,18 +175,21 @@ func (t Table) Markdown() string {
 
 func (t Table) cells() [][]string {
 	heading := []string{t.Subject}
+	placed := len(t.Rows) > 0 && t.Rows[0].placement != ""
+	if placed {
+		heading = append(heading, "Placement")
+	}
 	for _, column := range t.Columns {
 		heading = append(heading, column.Title)
 	}
 	lines := [][]string{heading}
 	for _, row := range t.Rows {
 		line := []string{strings.ReplaceAll(row.Name, "|", `\|`)}
+		if placed {
+			line = append(line, row.placement)
+		}
 		for _, column := range t.Columns {
-			value, ok := row.Values[column.Key]
-			if !ok {
-				value = Number(math.NaN())
-			}
-			line = append(line, value.Format(column.Decimals))
+			line = append(line, column.cell(row))
 		}
 		lines = append(lines, line)
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/weft/weft/bench/internal/report"
 )
 
 // Control is the name of the contender that is a second copy of the first.
@@ -32,7 +34,7 @@ func Lineup[T any](r *Rig, names []string, find func(name string) (label string,
 		if name == Control && len(found) == 0 {
 			r.Report.Skip(name, errors.New("it copies the first contender, and there is none before it"))
 		} else if name == Control {
-			found = append(found, Entry[T]{name, found[0].Label + " (control)", found[0].Value})
+			found = append(found, Entry[T]{name, found[0].Label + report.ControlSuffix, found[0].Value})
 		} else if label, value, err := find(name); errors.Is(err, ErrMissing) {
 			r.Report.Skip(name, err)
 		} else if err != nil {

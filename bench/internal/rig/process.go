@@ -120,9 +120,12 @@ func (p *Process) Await(ctx context.Context, check func() error) error {
 	}
 }
 
+// Output returns what the process has written.
+func (p *Process) Output() ([]byte, error) { return os.ReadFile(p.log) }
+
 // Explain adds the process's name and last output to an error.
 func (p *Process) Explain(err error) error {
-	output, _ := os.ReadFile(p.log) // the error matters more than the output
+	output, _ := p.Output() // the error matters more than the output
 	tail := strings.TrimSpace(string(output[max(len(output)-logTailBytes, 0):]))
 	if tail != "" {
 		err = fmt.Errorf("%w; its last output:\n%s", err, tail)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -29,6 +30,19 @@ type Suite struct {
 	Run func(context.Context, *Rig) error
 	// Helpers are hidden subcommands, for processes that the suite starts from Rig.Self.
 	Helpers []*cobra.Command
+}
+
+func (s Suite) String() string { return s.Name }
+
+// Interruptible makes a command whose context ends at a signal, so that it can clean up.
+func Interruptible(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		// Nor must a closed standard output end it at once.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		return run(ctx, args)
+	}
 }
 
 // Options are the flags that all suites have.
@@ -55,6 +69,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.perf, "perf", "", "attach perf to the servers: stat or record")
 	flags.StringVar(&o.perfDir, "perf-dir", ".", "`directory` for the output of perf")
 }
+
+// Unpinned returns the options of a run that compares nothing.
+func Unpinned(weft string) Options { return Options{Weft: weft, placement: "unpinned"} }
 
 // Rig owns every process and temporary file of a run.
 type Rig struct {

@@ -46,9 +46,7 @@ func (s Series) Row(name string) report.Row {
 	row := report.NewRow(name, nil)
 	for key, values := range s {
 		row.Set(key, stats.Median(values))
-		for _, value := range values {
-			row.Rounds[key] = append(row.Rounds[key], report.Number(value))
-		}
+		row.SetRounds(key, values)
 	}
 	return row
 }
@@ -62,5 +60,5 @@ func ControlNote(name string, original, control []float64) string {
 	if !(math.Abs(ratio-1) <= controlTolerance) {
 		verdict = "**not within %.0f%%**; use more rounds or a quieter machine"
 	}
-	return fmt.Sprintf("Control: %s against a copy of itself is %.3f, "+verdict+".", name, ratio, controlTolerance*100)
+	return fmt.Sprintf(report.ControlPrefix+"%s against a copy of itself is %.3f, "+verdict+".", name, ratio, controlTolerance*100)
 }

@@ -214,7 +214,7 @@ func (m *match) newTable(stream bool) report.Table {
 	}
 	return report.Table{
 		ID: "ring-" + id + "-" + m.placement.Name, Title: title + ", ring against Unix socket; " + where, Subject: "Message",
-		Columns: slices.Concat(speed, []report.Column{{Key: keyRatio, Title: "Ring's speed ÷ socket's", Decimals: 2}},
+		Columns: slices.Concat(speed, []report.Column{{Key: keyRatio, Title: "Ring's speed ÷ socket's", Decimals: 2, Spread: true, Lead: "The ring"}},
 			pair(keyCPU, "CPU µs", 2), pair(keyAllocations, "allocations", 2)),
 		Notes: []string{fmt.Sprintf("Medians of %d rounds of about %v. CPU and allocations are per message, of both processes.", m.rounds, m.roundLength)},
 	}

@@ -57,6 +57,9 @@ func (s *Server) Stop() {
 // Front returns the ID of the process that was started last: the proxy, if there is one.
 func (s *Server) Front() int { return s.processes[len(s.processes)-1].PID() }
 
+// Log returns what the front process has written.
+func (s *Server) Log() ([]byte, error) { return s.processes[len(s.processes)-1].Output() }
+
 // Family returns the server's processes as they are now.
 func (s *Server) Family() (rig.Group, error) { return rig.Family(s.processes...) }
 

@@ -154,6 +154,8 @@ const (
 
 // Status is a row of "weft ps".
 type Status struct {
+	Name  string `json:"name"`
+	App   string `json:"app"`
 	Role  string `json:"role"`
 	State string `json:"state"`
 	PID   int    `json:"pid"`
