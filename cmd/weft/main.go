@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(connsCommand(), clusterCommand())
 	root.AddCommand(sessionsCommand(), consoleCommand())
 	root.AddCommand(topCommand(), slowCommand())
-	root.AddCommand(haproxyCommand())
+	root.AddCommand(haproxyCommand(), doctorCommand())
 	root.AddCommand(logsCommand(), logLevelCommand(), debugCommand())
 	root.AddCommand(versionCommand(), manualCommand())
 	root.AddCommand(reloadCommand(), childCommand(server.CheckReloadCommand, server.RunCheckReload))

@@ -27,6 +27,19 @@ func upCommand() *cobra.Command {
 
 // addRunFlags adds the flags that the parts take, and returns the command that runs them.
 func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []string) error {
+	read := addRunOptions(cmd, parts)
+	return func(_ *cobra.Command, args []string) error {
+		options, err := read(args)
+		if err != nil {
+			return err
+		}
+		options.Stdout, options.Stderr, options.Signals = os.Stdout, os.Stderr, stopSignals()
+		return server.Up(options)
+	}
+}
+
+// addRunOptions adds those flags, and returns what combines them with the configuration and the arguments.
+func addRunOptions(cmd *cobra.Command, parts server.Parts) func(args []string) (server.UpOptions, error) {
 	found, flags := addSettingsFlags(cmd), cmd.Flags()
 	number := addNumberFlag(cmd)
 	var given server.Config
@@ -48,10 +61,10 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		flags.StringVar(&given.Instance.Central, "central", "", "`HOST:PORT` of central services, or several with commas (default $WEFT_CENTRAL)")
 		flags.DurationVar((*time.Duration)(&given.Instance.JoinTimeout), "join-timeout", 0, "how long to wait for central services (default 5m)")
 	}
-	return func(_ *cobra.Command, args []string) error {
+	return func(args []string) (server.UpOptions, error) {
 		settings, err := found.load()
 		if err != nil {
-			return err
+			return server.UpOptions{ConfigFile: found.config, Parts: parts}, err
 		}
 		if parts == server.InstanceOnly {
 			if address := os.Getenv(envCentral); address != "" {
@@ -75,7 +88,7 @@ func addRunFlags(cmd *cobra.Command, parts server.Parts) func(*cobra.Command, []
 		if len(args) > 1 {
 			settings.App.Args = args[1:]
 		}
-		return server.Up(server.UpOptions{Config: settings, ConfigFile: found.config, Parts: parts, Watch: watch, Stdout: os.Stdout, Stderr: os.Stderr, Signals: stopSignals()})
+		return server.UpOptions{Config: settings, ConfigFile: found.config, Parts: parts, Watch: watch}, nil
 	}
 }
 

@@ -94,6 +94,7 @@ func (c *controller) serveAdmin(socket string) (*admin, error) {
 	})
 	route(mux, pathRestartAudited, c.restartAudited)
 	route(mux, pathReload, c.reloadAudited)
+	route(mux, pathCircumstances, c.circumstances)
 	route(mux, pathAdminURL, c.adminURL)
 	route(mux, pathStop, func(_ context.Context, none struct{}) (struct{}, error) {
 		defer c.askStop()

@@ -112,7 +112,11 @@ func (c *controller) workerSettings(u *unit) control.WorkerSettings {
 func (c *controller) startICM(p *child) {
 	settings, _ := json.Marshal(p.front.Settings) // plain data
 	var listeners []int
-	for _, port := range c.ports {
+	for _, port := range append(c.ports.matching(p.front.HTTP.Listeners), c.ports.of(functionsKey)...) {
+		if port == nil {
+			c.kill(p, "has a listener of a reload that failed")
+			return
+		}
 		listeners = append(listeners, port.fd)
 	}
 	if c.direct(); !c.sendStart(p, settings, listeners...) {
@@ -226,9 +230,13 @@ func checkOpenFiles(workers, loops int) error {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return err
 	}
-	if needed := uint64(64 + 16*workers + 3*control.LinkFiles*workers*loops); files.Cur < needed {
+	return enoughOpenFiles(files.Cur, workers, loops)
+}
+
+func enoughOpenFiles(limit uint64, workers, loops int) error {
+	if needed := uint64(64 + 16*workers + 3*control.LinkFiles*workers*loops); limit < needed {
 		return fmt.Errorf("%d workers and %d loops need %d open files, and the limit is %d; raise it (ulimit -n, LimitNOFILE), or lower app.workers or http.loops",
-			workers, loops, needed, files.Cur)
+			workers, loops, needed, limit)
 	}
 	return nil
 }

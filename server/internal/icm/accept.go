@@ -85,8 +85,13 @@ func growFileTable(size int64) {
 // reserveFor has connections leave descriptors for the links of every worker and its successors.
 func (a *acceptor) reserveFor(workers int) {
 	settings := a.loop.icm.settings
-	reserve := min(a.files/2, uint64(256+3*control.LinkFiles*settings.Loops*workers))
-	a.limit = int64(min(uint64(settings.MaxConnections), a.files-reserve))
+	a.limit = int64(ConnectionLimit(a.files, settings.MaxConnections, settings.Loops, workers))
+}
+
+// ConnectionLimit is http.max_connections, lowered to fit a limit of open files.
+func ConnectionLimit(files uint64, wanted, loops, workers int) int {
+	reserve := min(files/2, uint64(256+3*control.LinkFiles*loops*workers))
+	return int(min(uint64(wanted), files-reserve))
 }
 
 func (a *acceptor) start() {

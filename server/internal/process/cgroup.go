@@ -20,26 +20,42 @@ type cgroup string
 // whatever an earlier user of the name left in it. It returns nil, which Start
 // accepts, where the process may not create cgroups.
 func OpenCgroups(name string) *Cgroups {
+	own := ownCgroup()
+	if own == "" {
+		return nil
+	}
+	c := &Cgroups{cgroup(own.file(name))}
+	c.Close()
+	if os.Mkdir(string(c.root), 0o755) != nil {
+		return nil
+	}
+	if _, err := os.Stat(c.root.file("cgroup.kill")); err != nil { // before Linux 5.14
+		c.Close()
+		return nil
+	}
+	return c
+}
+
+// MayCreateCgroups foresees whether OpenCgroups succeeds, and creates nothing.
+func MayCreateCgroups() bool {
+	own := ownCgroup()
+	_, noKill := os.Stat(own.file("cgroup.kill"))
+	_, noType := os.Stat(own.file("cgroup.type")) // the root has neither
+	return own != "" && unix.Access(string(own), unix.W_OK) == nil && (noKill == nil || noType != nil)
+}
+
+// ownCgroup is empty without cgroup v2.
+func ownCgroup() cgroup {
 	memberships, _ := os.ReadFile("/proc/self/cgroup") // empty without cgroups
 	_, own, found := strings.Cut("\n"+string(memberships), "\n0::")
 	own, _, _ = strings.Cut(own, "\n")
 	for _, mount := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
 		var filesystem unix.Statfs_t
-		if !found || unix.Statfs(mount, &filesystem) != nil || filesystem.Type != unix.CGROUP2_SUPER_MAGIC {
-			continue
+		if found && unix.Statfs(mount, &filesystem) == nil && filesystem.Type == unix.CGROUP2_SUPER_MAGIC {
+			return cgroup(filepath.Join(mount, own))
 		}
-		c := &Cgroups{cgroup(filepath.Join(mount, own, name))}
-		c.Close()
-		if os.Mkdir(string(c.root), 0o755) != nil {
-			return nil
-		}
-		if _, err := os.Stat(c.root.file("cgroup.kill")); err != nil { // before Linux 5.14
-			c.Close()
-			return nil
-		}
-		return c
 	}
-	return nil
+	return ""
 }
 
 // Close kills everything in the cgroups and removes them.

@@ -77,21 +77,30 @@ func (l Location) errNoURL() error {
 		"or remove %s to start without its releases, settings and named tokens", l.bindingFile())
 }
 
+// fittingBinding refuses a URL, or the lack of one, that would start another system than the directory has had.
+func (l Location) fittingBinding() (binding, error) {
+	bound, err := l.binding()
+	if err != nil {
+		return bound, err
+	}
+	if l.URL == "" && bound.PostgreSQL {
+		return bound, l.errNoURL()
+	}
+	if l.URL != "" && !bound.PostgreSQL && l.hasFile() {
+		return bound, fmt.Errorf("this system keeps its database in %s, but has a URL of PostgreSQL; to move it, run weft backup FILE "+
+			"and weft restore FILE, or move that file away to start without its releases, settings and named tokens", l.file())
+	}
+	return bound, nil
+}
+
 // Open opens a database, creating or migrating it as needed. It changes nothing in one that is
 // damaged, has a newer schema or belongs to another state directory. The caller has claimed the directory.
 func Open(ctx context.Context, at Location) (*Store, error) { return open(ctx, at, migrations) }
 
 func open(ctx context.Context, at Location, steps []string) (*Store, error) {
-	bound, err := at.binding()
+	bound, err := at.fittingBinding()
 	if err != nil {
 		return nil, err
-	}
-	if at.URL == "" && bound.PostgreSQL {
-		return nil, at.errNoURL()
-	}
-	if at.URL != "" && !bound.PostgreSQL && at.hasFile() {
-		return nil, fmt.Errorf("this system keeps its database in %s, but has a URL of PostgreSQL; to move it, run weft backup FILE "+
-			"and weft restore FILE, or move that file away to start without its releases, settings and named tokens", at.file())
 	}
 	s, version, err := at.connect(ctx, bound, steps)
 	if err != nil {
