@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +54,9 @@ func printReloaded(done server.Reloaded, order server.ReloadOrder) {
 	}
 	for _, key := range done.Applied {
 		fmt.Println(applied, printable(key))
+	}
+	if slices.Contains(done.Applied, "http.listeners") && !order.CheckOnly {
+		fmt.Println("serving at", printable(strings.Join(done.Listeners, " ")))
 	}
 	for _, left := range done.Unapplied {
 		fmt.Fprintln(os.Stderr, "weft: not applied:", printable(left.Key+" "+left.Reason))

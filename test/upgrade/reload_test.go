@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,7 @@ func TestReload(t *testing.T) {
 		{"no request fails behind HAProxy", noRequestFailsBehindHAProxy},
 		{"what is bad leaves the old ICM serving", whatIsBadLeavesTheOldICMServing},
 		{"settings are applied or named", settingsAreAppliedOrNamed},
+		{"listeners come and go", listenersComeAndGo},
 		{"old ICMs are bounded", oldICMsAreBounded},
 		{"a crashed process comes back as it was", aCrashedProcessComesBackAsItWas},
 	} {
@@ -219,6 +221,42 @@ func settingsAreAppliedOrNamed(t *testing.T, s site) {
 	s.Await("icm", "to keep its version", func(row server.ProcessStatus) bool { return row.PID != done.PID && row.Version == "v9.9.9" })
 	s.configure("http.readiness_path = '/filed'")
 	contains(t, s.Run("reload"), "applied http.liveness_path", "http.readiness_path is overridden by a stored setting")
+}
+
+func listenersComeAndGo(t *testing.T, s site) {
+	socket, added := filepath.Join(s.Home, "http.sock"), systemtest.FreeAddress(t)
+	listenAlso := func(tables ...string) {
+		with := s
+		for _, table := range tables {
+			with.config += "\n[[http.listeners]]\n" + table
+		}
+		with.configure()
+	}
+	expectOnlyTheFirst := func() {
+		t.Helper()
+		contains(t, systemtest.Get("http://"+added).Text(), "connection refused")
+		if _, err := os.Stat(socket); err == nil {
+			t.Error("the socket's file is left")
+		}
+		check(t, posting(t, s.URL)())
+		check(t, calling(t, s.connector())())
+	}
+	tcp, unix := "address = '"+added+"'", "address = 'unix:http.sock'"
+	listenAlso(tcp, unix, "address = '"+s.Calls+"'")
+	contains(t, s.Refused("reload"), s.Calls+" is already in use")
+	expectOnlyTheFirst()
+
+	listenAlso(tcp, unix)
+	contains(t, s.Run("reload"), "serving at "+s.URL+" http://"+added)
+	check(t, posting(t, "http://"+added)())
+	listenAlso(unix+"\nmode = '600'", tcp+"\nproxy_from = ['127.0.0.1']")
+	s.mustReload()
+	equal(t, testenv.Must(os.Stat(socket)).Mode().Perm(), 0o600)
+	equal(t, systemtest.Get("http://"+added).Status, http.StatusBadRequest)
+
+	listenAlso()
+	s.mustReload()
+	expectOnlyTheFirst()
 }
 
 func oldICMsAreBounded(t *testing.T, s site) {

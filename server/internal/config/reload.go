@@ -13,8 +13,6 @@ import (
 // This file is what a reload makes of the file. The newly installed binary reads it, since that may have keys
 // which the running one lacks, and the running one decides what it can apply.
 
-const listenersKey = "http.listeners"
-
 // Unapplied is a key whose value in the file is not in force.
 type Unapplied struct {
 	Key string `json:"key"`
@@ -74,18 +72,9 @@ func (r Reloaded) Reload(file, stored []Setting) (Reloaded, error) {
 	if len(fresh.HTTP.Listeners) == 0 {
 		fresh.HTTP.Listeners = []Listener{{Address: r.standardAddress(httpPortBase)}}
 	}
-	keepsSockets := slices.EqualFunc(fresh.HTTP.Listeners, r.HTTP.Listeners, func(a, b Listener) bool {
-		a.ProxyFrom, b.ProxyFrom = nil, nil
-		return reflect.DeepEqual(a, b)
-	})
-	if !keepsSockets {
-		fresh.HTTP.Listeners = r.HTTP.Listeners
-	}
 	fresh.Functions.Address = r.Functions.Address
 	next.HTTP, next.Functions = fresh.HTTP, fresh.Functions
-	applies := func(s Setting) bool {
-		return s.Under("http", "functions") && s.Key != "functions.address" && (s.Key != listenersKey || keepsSockets)
-	}
+	applies := func(s Setting) bool { return s.Under("http", "functions") && s.Key != "functions.address" }
 	next.Local = slices.Concat(
 		slices.DeleteFunc(slices.Clone(file), func(s Setting) bool { return !applies(s) || !isKnown(s.Key) }),
 		slices.DeleteFunc(slices.Clone(r.Local), func(s Setting) bool { return s.Source == FromFile && applies(s) }))
@@ -137,8 +126,6 @@ func whyOverridden(winner Setting) string {
 
 func whyNotReloaded(s Setting) string {
 	switch {
-	case s.Key == listenersKey:
-		return "has other addresses or modes, which need a restart of weft"
 	case !isKnown(s.Key):
 		return "is unknown to the running controller, and needs a restart of weft"
 	case s.checkPlace(reflect.TypeFor[string]()) == nil:

@@ -10,14 +10,12 @@ import (
 )
 
 func TestReloadAppliesOrNamesEveryChange(t *testing.T) {
-	const listener = "http.listeners = [{address = '127.0.0.1:8000'%s}]"
 	for name, c := range map[string]struct{ before, after, applied, unapplied string }{
 		"nothing":                    {before: "app.workers = 2", after: "app.workers = 2"},
 		"a default that is spelt":    {after: "app.workers = 1\nhttp.idle_timeout = '900s'"},
 		"a key that is removed":      {before: "http.queue_length = 1", applied: "http.queue_length"},
 		"the function port":          {after: "functions = {address = ':1', max_buffered_bytes = 99999999}", applied: "functions.max_buffered_bytes", unapplied: "functions.address needs a restart"},
-		"who must send PROXY":        {after: fmt.Sprintf(listener, ", proxy_from = ['10.0.0.1']"), applied: "http.listeners"},
-		"another address":            {after: "http.listeners = [{address = ':9'}]", unapplied: "http.listeners has other addresses"},
+		"a listener that is removed": {before: "http.listeners = [{address = ':9'}]", applied: "http.listeners"},
 		"a variable that is removed": {before: "app.env.A = 'a'", unapplied: "app.env.A is not the ICM's"},
 		"a program":                  {after: "programs.p.command = ['p']", unapplied: "programs.p.command needs a restart"},
 		"under a flag":               {after: "system = 'B'", unapplied: "system is overridden by a flag"},

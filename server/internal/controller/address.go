@@ -66,7 +66,7 @@ func (c *controller) settleAddresses(route netip.Addr) error {
 	if err := c.ports.listen(); err != nil {
 		return err
 	}
-	c.httpAddress = c.ports.of(httpKey).advertised(configured, route)
+	c.httpAddress, c.advertisedRoute = c.ports.of(httpKey).advertised(configured, route), route
 	if c.functionAddress = c.ports.of(functionsKey).advertised(configured, route); !route.IsLoopback() {
 		c.warnOfLoopback()
 	}

@@ -127,11 +127,12 @@ type standing struct {
 	system                       string
 	saved                        saved
 	drainedAt, lastServing       time.Time
-	httpAddress, functionAddress string // as advertised
-	agentAddress                 string // as bound
-	problem                      string // why it is out of touch with the system
-	serving, vacant              bool   // it has an ICM and a worker; it has been without them for too long
-	behind                       bool   // the system has a release or setting that it lacks
+	httpAddress, functionAddress string     // as advertised
+	agentAddress                 string     // as bound
+	advertisedRoute              netip.Addr // from which they were chosen
+	problem                      string     // why it is out of touch with the system
+	serving, vacant              bool       // it has an ICM and a worker; it has been without them for too long
+	behind                       bool       // the system has a release or setting that it lacks
 	warnedOfLoopback             bool
 	load                         uint32
 	failed                       []protocol.Member // workers, not reported yet

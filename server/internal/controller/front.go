@@ -21,7 +21,7 @@ func frontOf(settings config.Config, from *installation) *front {
 	return &front{icm.Settings{HTTP: settings.HTTP, Functions: settings.Functions, Newer: from.settings.Newer}, from}
 }
 
-// frontFrom keeps the addresses, as the ports are opened once, before anything stored is known.
+// frontFrom keeps the local addresses, as the ports are opened before anything stored is known.
 func (c *controller) frontFrom(from *installation) (*front, error) {
 	settings, err := from.settings.ForInstance(c.plan.description.Settings)
 	if err != nil {

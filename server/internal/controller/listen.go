@@ -102,10 +102,12 @@ func removeDeadSocket(path string) {
 	}
 }
 
+var errInUse = errors.New("already in use")
+
 func explainListenError(key, address string, err error) error {
 	switch {
 	case errors.Is(err, unix.EADDRINUSE):
-		return fmt.Errorf("%s is already in use; stop what uses it, or choose another --number or address in %s", address, key)
+		return fmt.Errorf("%s is %w; stop what uses it, or choose another --number or address in %s", address, errInUse, key)
 	case errors.Is(err, unix.EACCES):
 		return fmt.Errorf("no permission to listen on %s; choose a port from 1024 up, or a directory that you may write", address)
 	case errors.Is(err, unix.EADDRNOTAVAIL):

@@ -15,9 +15,10 @@ import (
 // while the instance is stopped, so that clients are refused and do not wait.
 type port struct {
 	listener
-	setting config.Listener
-	key     string // of the configuration
-	open    bool
+	setting    config.Listener
+	configured string // the address, in which port 0 stays that
+	key        string // of the configuration
+	open       bool
 	// A port that the kernel has chosen stays reserved while it is closed, or it could be given to another.
 	chosen, reserved bool
 }
@@ -30,9 +31,13 @@ const (
 // ports are the HTTP listeners and then those of the function port, as the ICM takes them.
 type ports []*port
 
+func httpPort(setting config.Listener) *port {
+	return &port{setting: setting, configured: setting.Address, key: httpKey}
+}
+
 func newPorts(settings config.Config) (all ports) {
 	for _, setting := range settings.HTTP.Listeners {
-		all = append(all, &port{setting: setting, key: httpKey})
+		all = append(all, httpPort(setting))
 	}
 	return append(all, &port{setting: config.Listener{Address: settings.Functions.Address}, key: functionsKey})
 }

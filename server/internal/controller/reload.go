@@ -30,7 +30,8 @@ type Reloaded struct {
 	Binary            string             `json:"binary"`
 	Version           string             `json:"version"`
 	ControllerVersion string             `json:"controller_version"`
-	PID               int                `json:"pid,omitzero"` // of the new ICM
+	PID               int                `json:"pid,omitzero"`       // of the new ICM
+	Listeners         []string           `json:"listeners,omitzero"` // as URLs
 	Applied           []string           `json:"applied"`
 	Unapplied         []config.Unapplied `json:"unapplied"`
 }
@@ -109,6 +110,12 @@ func (c *controller) reload(ctx context.Context, order ReloadOrder) (done Reload
 	if done.PID, err = c.install(next); err != nil {
 		return done, err
 	}
+	c.reading(func() {
+		for _, p := range c.ports.of(httpKey) {
+			done.Listeners = append(done.Listeners, p.url)
+		}
+	})
+	defer c.report()                // logon groups tell clients the HTTP address
 	return done, c.expect(ctx, nil) // once the old ICM has answered, it takes no more connections
 }
 
@@ -121,7 +128,12 @@ func (c *controller) install(next *installation) (pid int, err error) {
 	c.locked(func() {
 		c.reloads.held, c.reloads.fallback, earlier = append(c.reloads.held, next), c.installed, c.front
 		var wanted *front
-		if wanted, err = c.frontFrom(next); err != nil {
+		if c.unwanted(u) {
+			err = c.whyUnwanted(u)
+		} else if wanted, err = c.frontFrom(next); err == nil {
+			err = c.addListeners(next.settings.HTTP.Listeners)
+		}
+		if err != nil {
 			return
 		}
 		lastID, lastFailure = c.lastID, u.lastFailure
@@ -151,6 +163,7 @@ func (c *controller) install(next *installation) (pid int, err error) {
 			c.reconcileFront(false) // a setting may have been stored meanwhile
 		}
 		c.reloads.fallback = nil
+		c.keepListeners(c.installed.settings.HTTP.Listeners)
 	})
 	return pid, err
 }
