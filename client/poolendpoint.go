@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/balance"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 )
 
@@ -160,9 +161,7 @@ func (e *endpoint) startDialling(pause time.Duration) {
 	e.dialling, e.dialBegan = true, p.now()
 	p.running.Go(func() {
 		for {
-			select {
-			case <-time.After(pause - rand.N(pause/2+1)):
-			case <-p.life.Done():
+			if !waits.Sleep(p.life, pause-rand.N(pause/2+1)) {
 				return
 			}
 			if !e.dialled(p.connect(e)) {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/loopback"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server"
 )
@@ -86,7 +87,7 @@ func standardAdminURL(central string) (string, error) {
 	if err != nil || !standard || len(number) != 2 {
 		return "", fmt.Errorf("%.100q does not have a port 32NN, so its admin port is not known; give --url", first)
 	}
-	if secure || host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	if secure || !loopback.Host(host) {
 		return "https://" + net.JoinHostPort(host, "81"+number), nil
 	}
 	return "http://" + net.JoinHostPort(host, "81"+number), nil

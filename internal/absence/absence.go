@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 )
 
@@ -17,9 +18,7 @@ const (
 // nobody because the receiver is away. It fails only if ctx ends between two attempts.
 func Outwait(ctx context.Context, attempt func() (away bool)) *protocol.CallError {
 	for waited := time.Duration(0); attempt() && waited < patience; waited += retry {
-		select {
-		case <-time.After(retry):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, retry) {
 			return protocol.Interrupted(ctx, false)
 		}
 	}

@@ -28,11 +28,14 @@ func Find(typed string, candidates []string) []string {
 	return near[:min(len(near), 3)]
 }
 
+// Suggest asks whether one of some names was meant.
+func Suggest(names []string) string { return "did you mean " + strings.Join(names, " or ") + "?" }
+
 // Unknown says that there is no such thing, and names what may have been meant.
 func Unknown(kind, typed string, candidates []string) string {
 	text := fmt.Sprintf("there is no %s %q", kind, typed)
 	if near := Find(typed, candidates); len(near) > 0 {
-		text += " (did you mean " + strings.Join(near, " or ") + "?)"
+		text += " (" + Suggest(near) + ")"
 	}
 	return text
 }

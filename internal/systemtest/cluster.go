@@ -73,15 +73,6 @@ func (c *Cluster) Restart(m *System) *System {
 	return again
 }
 
-// Addresses returns those of all members, with commas.
-func (c *Cluster) Addresses() string {
-	var addresses []string
-	for _, m := range c.Members {
-		addresses = append(addresses, m.Central)
-	}
-	return strings.Join(addresses, ",")
-}
-
 // Await waits until "weft cluster" meets a condition. It asks the members that run in turn, except some.
 func (c *Cluster) Await(what string, condition func([]server.ClusterMember) bool, except ...*System) (rows []server.ClusterMember) {
 	c.tb.Helper()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/daemonhost"
@@ -86,9 +87,7 @@ func (p *daemonPart) stayConnected(ctx context.Context) {
 		if tell(err); errors.Is(err, ErrNoCentral) {
 			return
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, time.Second) {
 			return
 		}
 	}

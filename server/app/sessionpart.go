@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/sessionhost"
 )
@@ -74,9 +75,7 @@ func (p *sessionProcess) stayConnected(ctx context.Context) {
 			return
 		}
 		p.host.Failed(err)
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, time.Second) {
 			return
 		}
 	}

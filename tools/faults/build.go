@@ -20,7 +20,7 @@ type plant struct{ file, old, new string }
 
 var plants = map[string]plant{
 	// The leader answers before a majority has the change.
-	"early-answer": {"server/internal/central/leadership.go", "s.options.Leadership.Commit()", "func() error { go s.options.Leadership.Commit(); return nil }()"},
+	"early-answer": {"server/internal/central/leadership.go", "(c.leadership.Commit)", "(func() error { go c.leadership.Commit(); return nil })"},
 	// A lease ends while its client still counts on it.
 	"early-expiry": {"server/internal/enqueue/lease.go", "t.clock+l.TTL, 0", "t.clock+l.TTL/3, 0"},
 	// Changes of sessions are acknowledged although the database has failed.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/tools/faults/internal/lab"
 )
 
@@ -134,7 +135,7 @@ func (o *outage) fillDisk(ctx context.Context, n *node, _ int) error {
 	err = n.disk.Fill()
 	resume()
 	o.cure(n.disk.Free)
-	for deadline := time.Now().Add(time.Second); err == nil && time.Now().Before(deadline); sleep(ctx, 50*time.Millisecond) {
+	for deadline := time.Now().Add(time.Second); err == nil && time.Now().Before(deadline); waits.Sleep(ctx, 50*time.Millisecond) {
 		var log []byte
 		if log, err = os.ReadFile(n.Log.Name()); err == nil && bytes.Contains(log[before.Size():], []byte("no space left")) {
 			o.effects["full disks that a member ran into"]++

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/tools/faults/internal/load"
 )
 
@@ -158,7 +159,7 @@ func (r *run) suffer(ctx context.Context, e episode) (err error) {
 			}
 		}
 		if i > 0 {
-			sleep(ctx, f.delay)
+			waits.Sleep(ctx, f.delay)
 		}
 		if i == 0 || f.afterRecovery && o.hasMajority() {
 			if leader, err = r.leader(ctx, without(r.members, o.harmed...)); err != nil {
@@ -179,7 +180,7 @@ func (r *run) suffer(ctx context.Context, e episode) (err error) {
 	if err := o.awaitRecovery(ctx, since); err != nil {
 		return err
 	}
-	sleep(ctx, e.hold-time.Since(since))
+	waits.Sleep(ctx, e.hold-time.Since(since))
 	if 2*len(o.silenced) > len(r.members) {
 		if r.effects["episodes without a majority"]++; r.load.Succeeded(load.Grants, since) {
 			return errors.New("a lock was granted without a majority")
@@ -190,7 +191,7 @@ func (r *run) suffer(ctx context.Context, e episode) (err error) {
 		return err
 	}
 	err = r.awaitWork(ctx, time.Now(), load.Grants)
-	sleep(ctx, e.rest)
+	waits.Sleep(ctx, e.rest)
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/pgserver"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/tools/faults/internal/lab"
 	"github.com/weft/weft/tools/faults/internal/load"
 )
@@ -115,16 +116,9 @@ func await(ctx context.Context, what string, check func(context.Context) error) 
 		if last == nil || patient.Err() == nil {
 			last = err
 		}
-		sleep(patient, pause)
+		waits.Sleep(patient, pause)
 	}
 	return errors.Join(fmt.Errorf("waited %v for %s", patience, what), last)
-}
-
-func sleep(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
 }
 
 func (s *system) start(ctx context.Context) (err error) {

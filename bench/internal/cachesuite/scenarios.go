@@ -61,7 +61,7 @@ func (w workload) order(length time.Duration) order {
 func (s *suite) speed(w workload) func(context.Context, *contest.Match) error {
 	return func(ctx context.Context, m *contest.Match) error {
 		var players []player
-		for _, entry := range s.contenders {
+		for _, entry := range s.Contenders {
 			p, err := w.prepare(ctx, m, entry)
 			if err != nil {
 				return fmt.Errorf("%v: %w", entry, err)

@@ -17,9 +17,8 @@ import (
 )
 
 type suite struct {
-	scenarioNames, contenderNames []string
-	contenders                    []rig.Entry[contender]
-	requests, sharedEntries       int
+	contest.Choice[contender]
+	requests, sharedEntries int
 }
 
 type contender struct {
@@ -47,13 +46,13 @@ func (s *suite) scenarios() []contest.Scenario {
 
 // Suite returns the suite.
 func Suite() rig.Suite {
-	s := &suite{contenderNames: []string{weftStore, otterStore, otterTTLStore, redisStore, rig.Control}, requests: 1_000_000, sharedEntries: 190_000}
+	s := &suite{requests: 1_000_000, sharedEntries: 190_000}
 	return rig.Suite{
 		Name:    "cache",
 		Summary: "Compare the shared cache with otter and Redis: speed, hit ratio and memory",
 		Flags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
-			flags.StringSliceVar(&s.contenderNames, "contenders", s.contenderNames, rig.ContendersHelp)
+			s.AddFlags(flags, s.scenarios(), rig.ContendersHelp,
+				weftStore, otterStore, otterTTLStore, redisStore, rig.Control)
 			flags.IntVar(&s.requests, "requests", s.requests, "length of each trace in scenario ratio")
 			flags.IntVar(&s.sharedEntries, "entries", s.sharedEntries, "values of 1 KiB in scenario memory; the default nearly fills 256 MiB")
 		},
@@ -66,14 +65,7 @@ func (s *suite) run(ctx context.Context, r *rig.Rig) error {
 	if s.requests < 1 || s.sharedEntries < 1 {
 		return errors.New("--requests and --entries must be positive")
 	}
-	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
-	if err != nil {
-		return err
-	}
-	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, contender, error) { return find(r, name) }); err != nil {
-		return err
-	}
-	return contest.Run(ctx, r, "cache", chosen)
+	return s.Play(ctx, r, "cache", s.scenarios(), find)
 }
 
 func find(r *rig.Rig, name string) (label string, c contender, err error) {

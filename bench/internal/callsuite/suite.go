@@ -21,13 +21,12 @@ import (
 )
 
 type suite struct {
-	scenarioNames, contenderNames []string
-	contenders                    []rig.Entry[Contender]
+	contest.Choice[Contender]
 }
 
 func (s *suite) scenarios() []contest.Scenario {
 	echo := func(callers, size int) func(context.Context, *contest.Match) error {
-		return func(ctx context.Context, m *contest.Match) error { return Compare(ctx, m, s.contenders, callers, size) }
+		return func(ctx context.Context, m *contest.Match) error { return Compare(ctx, m, s.Contenders, callers, size) }
 	}
 	return []contest.Scenario{
 		{Name: "small", Title: "Echo of 64 B, 64 callers", Rounds: 30, RoundLength: 25 * time.Millisecond, Play: echo(64, 64)},
@@ -46,9 +45,8 @@ func Suite() rig.Suite {
 		Name:    "calls",
 		Summary: "Compare function calls with unary gRPC, and the ways to reach a function",
 		Flags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
-			flags.StringSliceVar(&s.contenderNames, "contenders",
-				[]string{"weft", "grpc", "weft-fresh", "weft-deadline", "grpc-deadline", "weft-rest", "weft-gateway", rig.Control}, rig.ContendersHelp)
+			s.AddFlags(flags, s.scenarios(), rig.ContendersHelp,
+				"weft", "grpc", "weft-fresh", "weft-deadline", "grpc-deadline", "weft-rest", "weft-gateway", rig.Control)
 		},
 		Run:     s.run,
 		Helpers: []*cobra.Command{callload.Command()},
@@ -56,15 +54,8 @@ func Suite() rig.Suite {
 }
 
 func (s *suite) run(ctx context.Context, r *rig.Rig) error {
-	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
-	if err != nil {
-		return err
-	}
-	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, Contender, error) { return find(r, name) }); err != nil {
-		return err
-	}
 	r.Report.Versions["gRPC-Go"] = grpc.Version
-	return contest.Run(ctx, r, "calls", chosen)
+	return s.Play(ctx, r, "calls", s.scenarios(), find)
 }
 
 func find(r *rig.Rig, name string) (label string, c Contender, err error) {
@@ -93,7 +84,7 @@ func find(r *rig.Rig, name string) (label string, c Contender, err error) {
 
 // command times "weft call" from start to exit, in the first contender's build.
 func (s *suite) command(ctx context.Context, m *contest.Match) error {
-	weft, err := s.contenders[0].Value.Build.Start(ctx, m.Rig, m.Setup("weft"))
+	weft, err := s.Contenders[0].Value.Build.Start(ctx, m.Rig, m.Setup("weft"))
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (s *suite) crash(ctx context.Context, m *contest.Match) error {
 func (s *suite) killWorker(ctx context.Context, m *contest.Match, c crashCase) (time.Duration, error) {
 	setup := m.Setup("weft")
 	setup.Workers = c.workers
-	weft, err := startWeft(ctx, m, s.contenders[0].Value.build, setup)
+	weft, err := startWeft(ctx, m, s.Contenders[0].Value.build, setup)
 	if err != nil {
 		return 0, err
 	}

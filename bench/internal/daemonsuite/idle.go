@@ -20,7 +20,7 @@ type usage struct{ bytes, cpuPercent float64 }
 
 // idle compares a system without daemons with the same system when it has many.
 func (s *suite) idle(ctx context.Context, m *contest.Match) error {
-	weft, err := startWeft(ctx, m, s.contenders[0].Value.build, m.Setup("weft"))
+	weft, err := startWeft(ctx, m, s.Contenders[0].Value.build, m.Setup("weft"))
 	if err != nil {
 		return err
 	}

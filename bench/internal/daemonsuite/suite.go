@@ -17,10 +17,9 @@ import (
 )
 
 type suite struct {
-	scenarioNames, contenderNames []string
-	contenders                    []rig.Entry[contender]
-	idleDaemons, manyDaemons      int
-	idleTime                      time.Duration
+	contest.Choice[contender]
+	idleDaemons, manyDaemons int
+	idleTime                 time.Duration
 }
 
 type contender struct {
@@ -47,8 +46,8 @@ func Suite() rig.Suite {
 		Name:    "daemons",
 		Summary: "Compare daemons with consumers of Redis Streams, and measure idle daemons and a worker's death",
 		Flags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
-			flags.StringSliceVar(&s.contenderNames, "contenders", []string{"weft", "redis", rig.Control}, rig.ContendersHelp)
+			s.AddFlags(flags, s.scenarios(), rig.ContendersHelp,
+				"weft", "redis", rig.Control)
 			flags.IntVar(&s.idleDaemons, "idle-daemons", 100_000, "daemons in scenario idle")
 			flags.DurationVar(&s.idleTime, "idle-time", 10*time.Second, "how long scenario idle watches")
 			flags.IntVar(&s.manyDaemons, "crash-daemons", 10_000, "daemons in the larger case of scenario crash")
@@ -62,14 +61,7 @@ func (s *suite) run(ctx context.Context, r *rig.Rig) error {
 	if s.idleDaemons < 1 || s.manyDaemons < 1 || s.idleTime <= 0 {
 		return errors.New("--idle-daemons, --idle-time and --crash-daemons must be positive")
 	}
-	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
-	if err != nil {
-		return err
-	}
-	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, contender, error) { return find(r, name) }); err != nil {
-		return err
-	}
-	return contest.Run(ctx, r, "daemons", chosen)
+	return s.Play(ctx, r, "daemons", s.scenarios(), find)
 }
 
 func find(r *rig.Rig, name string) (label string, c contender, err error) {

@@ -16,8 +16,8 @@ type agent = rig.Agent[daemonload.Order, contest.Tally]
 
 func (s *suite) throughput(counters, size int) func(context.Context, *contest.Match) error {
 	return func(ctx context.Context, m *contest.Match) error {
-		players := make([]*contest.Player, len(s.contenders))
-		for i, c := range s.contenders {
+		players := make([]*contest.Player, len(s.Contenders))
+		for i, c := range s.Contenders {
 			e := entrant{match: m, Entry: c, order: daemonload.Order{Target: daemonload.Target{Counters: counters}, Size: size}}
 			var err error
 			if players[i], err = e.enter(ctx); err != nil {

@@ -14,10 +14,8 @@ import (
 	"github.com/weft/weft/bench/internal/lockload"
 	"github.com/weft/weft/bench/internal/rig"
 	"github.com/weft/weft/bench/internal/servers"
+	"github.com/weft/weft/internal/election"
 )
-
-// weftElectionTimeout is the default of central.election_timeout.
-const weftElectionTimeout = 500 * time.Millisecond
 
 type clusterOptions struct {
 	scenarioNames, contenderNames []string
@@ -139,7 +137,7 @@ func (o *clusterOptions) failover(ctx context.Context, m *contest.Match) error {
 	isEtcd := func(c rig.Entry[replicated]) bool { return c.Value.library != lockload.WeftClient }
 	contenders := slices.DeleteFunc(slices.Clone(o.contenders), isEtcd)
 	if len(contenders) < len(o.contenders) {
-		for _, timeout := range []time.Duration{0, weftElectionTimeout} {
+		for _, timeout := range []time.Duration{0, election.DefaultTimeout} {
 			start, err := servers.FindEtcd(m.Rig, timeout)
 			if err != nil {
 				return err

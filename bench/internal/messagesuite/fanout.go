@@ -22,7 +22,7 @@ func (s *suite) fanOut(subscribers, size int) func(context.Context, *contest.Mat
 	return func(ctx context.Context, m *contest.Match) error {
 		var players []*contest.Player
 		first := messageload.Target{Subscribers: subscribers, Size: size}
-		for i, c := range s.contenders {
+		for i, c := range s.Contenders {
 			p, tuned, err := enter(ctx, m, c, first)
 			if err != nil {
 				return fmt.Errorf("%v: %w", c, err)

@@ -28,9 +28,8 @@ type contender struct {
 }
 
 type suite struct {
-	scenarioNames, contenderNames []string
-	contenders                    []rig.Entry[contender]
-	members                       int
+	contest.Choice[contender]
+	members int
 }
 
 func (s *suite) scenarios() []contest.Scenario {
@@ -53,8 +52,8 @@ func Suite() rig.Suite {
 		Name:    "messages",
 		Summary: "Compare the message server with NATS; time how soon members learn of a death",
 		Flags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
-			flags.StringSliceVar(&s.contenderNames, "contenders", []string{"weft", "nats", "weft-next", rig.Control}, rig.ContendersHelp)
+			s.AddFlags(flags, s.scenarios(), rig.ContendersHelp,
+				"weft", "nats", "weft-next", rig.Control)
 			flags.IntVar(&s.members, "members", 500, "members that watch in the death scenario")
 		},
 		Run:     s.run,
@@ -66,14 +65,7 @@ func (s *suite) run(ctx context.Context, r *rig.Rig) error {
 	if s.members < 1 {
 		return errors.New("--members must be positive")
 	}
-	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
-	if err != nil {
-		return err
-	}
-	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, contender, error) { return find(r, name) }); err != nil {
-		return err
-	}
-	return contest.Run(ctx, r, "messages", chosen)
+	return s.Play(ctx, r, "messages", s.scenarios(), find)
 }
 
 func find(r *rig.Rig, name string) (label string, c contender, err error) {
@@ -97,7 +89,7 @@ func find(r *rig.Rig, name string) (label string, c contender, err error) {
 func (s *suite) requests(callers int) func(context.Context, *contest.Match) error {
 	return func(ctx context.Context, m *contest.Match) error {
 		var contenders []rig.Entry[callsuite.Contender]
-		for i, c := range s.contenders {
+		for i, c := range s.Contenders {
 			// Next makes no difference to a request, so it is left out unless it comes first.
 			if c.Value.receiver != messageload.WeftNext || i == 0 {
 				contenders = append(contenders, rig.Entry[callsuite.Contender]{Name: c.Name, Label: c.Label, Value: c.Value.Contender})
@@ -130,7 +122,7 @@ const victimLease = 500 * time.Millisecond
 
 // death runs on the first contender that is Weft.
 func (s *suite) death(ctx context.Context, m *contest.Match) error {
-	i := slices.IndexFunc(s.contenders, func(c rig.Entry[contender]) bool { return c.Value.Broker == nil })
+	i := slices.IndexFunc(s.Contenders, func(c rig.Entry[contender]) bool { return c.Value.Broker == nil })
 	if i < 0 {
 		m.Rig.Report.Skip(m.ID, errors.New("no contender is Weft"))
 		return nil
@@ -139,7 +131,7 @@ func (s *suite) death(ctx context.Context, m *contest.Match) error {
 		m.Rig.Report.Skip(m.ID, err)
 		return nil
 	}
-	members, target, _, err := start(ctx, m, s.contenders[i])
+	members, target, _, err := start(ctx, m, s.Contenders[i])
 	if err != nil {
 		return err
 	}

@@ -84,9 +84,9 @@ func (s *suite) overload(times float64) func(context.Context, *contest.Match) er
 			m.Rig.Report.Skip("scenario "+m.Name, err)
 			return nil
 		}
-		series, err := rig.Alternate(ctx, m.Rounds, s.contenders, func(c rig.Entry[contender]) (rig.Sample, error) { return f.turn(ctx, c) })
+		series, err := rig.Alternate(ctx, m.Rounds, s.Contenders, func(c rig.Entry[contender]) (rig.Sample, error) { return f.turn(ctx, c) })
 		if err == nil {
-			f.report(s.contenders, series)
+			f.report(s.Contenders, series)
 		}
 		return err
 	}

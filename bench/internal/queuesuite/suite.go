@@ -16,8 +16,7 @@ import (
 )
 
 type suite struct {
-	scenarioNames, contenderNames []string
-	contenders                    []rig.Entry[contender]
+	contest.Choice[contender]
 }
 
 type contender struct {
@@ -43,9 +42,8 @@ func Suite() rig.Suite {
 		Name:    "queues",
 		Summary: "Compare Weft with net/http and HAProxy under overload, and measure what queues cost",
 		Flags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
-			flags.StringSliceVar(&s.contenderNames, "contenders", []string{"weft", "net/http", "net/http-shedding", "haproxy"},
-				"`list` of contenders under overload; weft@DIR is another build")
+			s.AddFlags(flags, s.scenarios(), "`list` of contenders under overload; weft@DIR is another build",
+				"weft", "net/http", "net/http-shedding", "haproxy")
 		},
 		Run:     s.run,
 		Helpers: site.QueueCommands(),
@@ -53,14 +51,7 @@ func Suite() rig.Suite {
 }
 
 func (s *suite) run(ctx context.Context, r *rig.Rig) error {
-	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
-	if err != nil {
-		return err
-	}
-	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, contender, error) { return find(r, name) }); err != nil {
-		return err
-	}
-	return contest.Run(ctx, r, "queues", chosen)
+	return s.Play(ctx, r, "queues", s.scenarios(), find)
 }
 
 func find(r *rig.Rig, name string) (label string, c contender, err error) {

@@ -15,7 +15,7 @@ import (
 
 // memory compares a system that has one session with the same system just after it has got many.
 func (s *suite) memory(ctx context.Context, m *contest.Match) error {
-	weft, err := s.startWeft(ctx, m, s.contenders[0].Value.build, m.Setup("weft"))
+	weft, err := s.startWeft(ctx, m, s.Contenders[0].Value.build, m.Setup("weft"))
 	if err != nil {
 		return err
 	}

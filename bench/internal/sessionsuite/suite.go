@@ -18,9 +18,8 @@ import (
 const connections = 64
 
 type suite struct {
-	scenarioNames, contenderNames []string
-	contenders                    []rig.Entry[contender]
-	active, inactive, workers     int
+	contest.Choice[contender]
+	active, inactive, workers int
 }
 
 type contender struct {
@@ -43,8 +42,8 @@ func Suite() rig.Suite {
 		Name:    "sessions",
 		Summary: "Compare sessions with alexedwards/scs on Redis, and measure inactive sessions",
 		Flags: func(flags *pflag.FlagSet) {
-			flags.StringSliceVar(&s.scenarioNames, "scenarios", nil, "`list` of scenarios (default "+rig.Names(s.scenarios())+")")
-			flags.StringSliceVar(&s.contenderNames, "contenders", []string{"weft", "scs", "scs-stock", rig.Control}, rig.ContendersHelp)
+			s.AddFlags(flags, s.scenarios(), rig.ContendersHelp,
+				"weft", "scs", "scs-stock", rig.Control)
 			flags.IntVar(&s.active, "active-sessions", 1000, "sessions that take turns in scenarios read and write")
 			flags.IntVar(&s.inactive, "inactive-sessions", 1_000_000, "sessions in scenario inactive")
 			flags.IntVar(&s.workers, "workers", 1, "Weft's workers")
@@ -61,14 +60,7 @@ func (s *suite) run(ctx context.Context, r *rig.Rig) error {
 	if s.active < 1 || s.inactive < 1 || s.workers < 1 {
 		return errors.New("--active-sessions, --inactive-sessions and --workers must be positive")
 	}
-	chosen, err := rig.Choose("scenarios", s.scenarioNames, s.scenarios())
-	if err != nil {
-		return err
-	}
-	if s.contenders, err = rig.Lineup(r, s.contenderNames, func(name string) (string, contender, error) { return find(r, name) }); err != nil {
-		return err
-	}
-	return contest.Run(ctx, r, "sessions", chosen)
+	return s.Play(ctx, r, "sessions", s.scenarios(), find)
 }
 
 func find(r *rig.Rig, name string) (string, contender, error) {

@@ -35,8 +35,8 @@ type entrant struct {
 
 func (s *suite) throughput(path string) func(context.Context, *contest.Match) error {
 	return func(ctx context.Context, m *contest.Match) (err error) {
-		entrants, players := make([]*entrant, len(s.contenders)), make([]*contest.Player, len(s.contenders))
-		for i, c := range s.contenders {
+		entrants, players := make([]*entrant, len(s.Contenders)), make([]*contest.Player, len(s.Contenders))
+		for i, c := range s.Contenders {
 			entrants[i] = &entrant{Entry: c, match: m, path: path, client: redisClients[0]}
 			if players[i], err = s.enter(ctx, entrants[i]); err != nil {
 				return fmt.Errorf("%v: %w", c, err)

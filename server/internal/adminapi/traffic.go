@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/latency"
 	"github.com/weft/weft/server/internal/orders"
 )
@@ -35,10 +36,8 @@ type trafficAnswer struct {
 // keepSampling begins with short pauses, in which the instances join.
 func (s *Server) keepSampling(ctx context.Context) {
 	for pause := time.Second; ; {
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 		s.traffic.mutex.Lock()
 		s.sample(ctx, min(pause, busyInterval)/2)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/enqueue"
 )
@@ -49,12 +50,7 @@ func (c *connection) awaitAside(r *protocol.Request) {
 		if a.owner == r.Owner && r.Type != protocol.TypeRenew {
 			<-a.done
 		}
-		select {
-		case <-a.done:
-			return true
-		default:
-			return false
-		}
+		return waits.Over(a.done)
 	})
 }
 

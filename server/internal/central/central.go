@@ -100,11 +100,8 @@ type Server struct {
 	scraper    atomic.Pointer[Scraper]
 
 	table                  *enqueue.Table
-	journal                *journal.Journal
-	preparing              sync.Mutex
+	storage                storage
 	diskFull               atomic.Bool
-	draining               sync.Mutex
-	syncedBarriers         atomic.Uint64
 	syncsBegun, syncsEnded atomic.Uint64 // of those that an answer waits for
 
 	busy      atomic.Bool          // a lock was granted in the last tick
@@ -134,7 +131,10 @@ func Open(options Options) (*Server, error) {
 	s.audits.added, s.audits.tried = make(chan struct{}, 1), make(chan struct{})
 	s.events = newEventLog()
 	s.closing = sync.OnceValue(s.close)
-	if options.Leadership == nil {
+	if options.Leadership != nil {
+		s.storage = clusterStorage{s, options.Leadership}
+	} else {
+		s.storage = &journalStorage{server: s}
 		var err error
 		if s.claim, err = statedir.Claim(options.Dir, ClaimName); err != nil {
 			return nil, err
@@ -145,7 +145,7 @@ func Open(options Options) (*Server, error) {
 		s.listeners = append(s.listeners, options.Listener)
 	}
 	// Listening comes before recovery, so that a port in use changes nothing.
-	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.recover, s.openDaemons, s.openMessages, s.openSessions, s.serveTokens, s.serveAuditLog, s.serveEvents, s.serveSignIns, s.serveBackups} {
+	for _, step := range []func() error{s.turnstile.open, s.loadCredentials, s.listen, s.storage.start, s.openDaemons, s.openMessages, s.openSessions, s.serveTokens, s.serveAuditLog, s.serveEvents, s.serveSignIns, s.serveBackups} {
 		if err := step(); err != nil {
 			s.Close()
 			return nil, err
@@ -158,9 +158,7 @@ func Open(options Options) (*Server, error) {
 		s.running.Go(func() { Accept(listener, s.log, s.admit) })
 	}
 	s.running.Go(s.keepTime)
-	if s.journal != nil {
-		s.running.Go(s.keepJournal)
-	}
+	s.running.Go(s.storage.maintain)
 	s.running.Go(s.keepTidy)
 	s.running.Go(func() { s.daemons.Run(s.life) })
 	s.running.Go(func() { s.sessions.Run(s.life) })
@@ -185,13 +183,11 @@ func (s *Server) Done() <-chan struct{} { return s.life.Done() }
 // Locks stay in the journal for the next start.
 func (s *Server) Close() error { return s.closing() }
 
-func (s *Server) close() (err error) {
+func (s *Server) close() error {
 	s.stop(errStopped)
 	s.hangUp()
 	s.running.Wait()
-	if s.journal != nil {
-		err = s.journal.Close()
-	}
+	err := s.storage.close()
 	if s.messages != nil {
 		s.messages.Close()
 	}

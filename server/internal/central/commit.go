@@ -1,90 +1,45 @@
 package central
 
 import (
-	"path/filepath"
 	"time"
 
 	"github.com/weft/weft/server/internal/backup"
 	"github.com/weft/weft/server/internal/enqueue"
-	"github.com/weft/weft/server/internal/journal"
 )
 
-func (s *Server) recover() (err error) {
-	if s.options.Leadership != nil {
-		return s.takeOver()
-	}
-	started, boot := time.Now(), s.options.Boot
-	if boot == (journal.BootID{}) {
-		if boot, err = journal.CurrentBoot(); err != nil {
-			return err
-		}
-	}
-	recovery, err := journal.Recover(filepath.Join(s.options.Dir, JournalName), boot, s.table.Apply)
-	if err != nil {
-		return err
-	}
-	// With the time as a floor, tokens rise even if the journal was removed or restored.
-	floor, err := backup.Floor(s.life, s.database, started)
-	if err != nil {
-		return err
-	}
-	s.table.Start(new(enqueue.Batch), floor, recovery.LostTail)
-	_, token := s.table.Activity()
-	time.Sleep(backup.HeadStart(token, time.Now()))
-	var first []byte
-	if err := s.table.Drain(func(epoch []byte) error { first = append(first, epoch...); return nil }); err != nil {
-		return err
-	}
-	if s.journal, err = recovery.Resume(first); err != nil {
-		return err
-	}
-	s.syncedBarriers.Store(s.table.Barriers())
-	stats := s.table.Stats()
-	if stats.Recovering > 0 {
-		s.log.Warn("the machine went down with locks in use; none is granted until their leases have run out", "wait", stats.Recovering)
-	}
-	if stats.Leases > 0 {
-		s.log.Info("lock table rebuilt", "locks", stats.Locks, "leases", stats.Leases, "took", time.Since(started).Round(time.Millisecond))
-	}
-	return nil
+// storage keeps the lock table's changes: in the journal of a single node, or in the log of a cluster.
+type storage interface {
+	// start brings the table back to what was stored, and starts it.
+	start() error
+	// store makes the changes so far as safe as a batch's answers promise.
+	// If that fails it stops the server, whose table is then ahead of what is stored.
+	store(*enqueue.Batch) error
+	// maintain runs until the server stops.
+	maintain()
+	// shorten drops history that a snapshot can replace. It never runs beside Table.Tidy.
+	shorten()
+	bytes() uint64
+	close() error
 }
 
-// store makes everything that a batch did or saw as safe as its answers promise.
-// If that fails the server stops, since its table is then ahead of its journal.
+// store stores everything that a batch did or saw.
 func (s *Server) store(b *enqueue.Batch) error {
 	s.table.Cover(b)
-	if b.Changed = false; s.options.Leadership != nil {
-		return s.replicate()
-	}
-	barriers := s.table.Barriers()
-	s.draining.Lock()
-	err := s.table.Drain(s.journal.Append)
-	s.draining.Unlock()
-	if err == nil && s.journal.Low() && !s.diskFull.Load() {
-		s.prepareJournal()
-	}
-	if synced := s.syncedBarriers.Load(); err == nil && (b.Durable || barriers > synced) {
-		if err = s.sync(); err == nil && barriers > synced {
-			s.syncedBarriers.CompareAndSwap(synced, barriers)
-		}
-	}
-	b.Durable = false
-	s.stopOn(err)
-	return err
+	b.Changed = false
+	return s.storage.store(b)
 }
 
-func (s *Server) stopOn(journalErr error) {
-	if journalErr != nil && s.life.Err() == nil {
-		s.log.Error("central services stop because the lock journal failed", "error", journalErr)
-		s.stop(journalErr)
-	}
-}
-
-// sync lets the clock see that connections are waiting for the disk.
-func (s *Server) sync() error {
+// awaitStorage lets the clock see that connections are waiting for the disk or for the other members.
+func (s *Server) awaitStorage(wait func() error) error {
 	s.syncsBegun.Add(1)
 	defer s.syncsEnded.Add(1)
-	return s.journal.Sync()
+	return wait()
+}
+
+// outwaitTokens lets the clock catch up with the table's tokens, so that it stays a floor for them.
+func (s *Server) outwaitTokens() {
+	_, token := s.table.Activity()
+	time.Sleep(backup.HeadStart(token, time.Now()))
 }
 
 // commitUpkeep commits a batch for which nobody waits, if it did anything.

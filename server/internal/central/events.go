@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/store"
 )
@@ -137,10 +138,8 @@ func (s *Server) keepEvents() {
 		case <-s.events.added:
 		case <-s.life.Done():
 		}
-		select {
-		case <-time.After(eventDelay):
+		if waits.Sleep(s.life, eventDelay) {
 			_ = s.storeEvents(s.life) // it is tried again
-		case <-s.life.Done():
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), eventDelay)

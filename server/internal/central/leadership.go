@@ -1,9 +1,6 @@
 package central
 
 import (
-	"time"
-
-	"github.com/weft/weft/server/internal/backup"
 	"github.com/weft/weft/server/internal/enqueue"
 )
 
@@ -17,24 +14,31 @@ type Leadership interface {
 	Bytes() uint64
 }
 
-// takeOver needs no floor for tokens: a cluster begins with a table that had one, and never loses its ceiling.
-func (s *Server) takeOver() error {
-	s.table.Start(new(enqueue.Batch), 0, false)
-	_, token := s.table.Activity()
-	time.Sleep(backup.HeadStart(token, time.Now()))
-	return s.replicate()
+// clusterStorage is the storage of a leader. Its member maintains, shortens and closes the log.
+type clusterStorage struct {
+	server     *Server
+	leadership Leadership
 }
 
-// replicate lets the clock see that connections are waiting for the other members.
-func (s *Server) replicate() error {
-	s.syncsBegun.Add(1)
-	defer s.syncsEnded.Add(1)
-	err := s.options.Leadership.Commit()
+// start needs no floor for tokens: a cluster begins with a table that had one, and never loses its ceiling.
+func (c clusterStorage) start() error {
+	c.server.table.Start(new(enqueue.Batch), 0, false)
+	c.server.outwaitTokens()
+	return c.store(nil)
+}
+
+func (c clusterStorage) store(*enqueue.Batch) error {
+	err := c.server.awaitStorage(c.leadership.Commit)
 	if err != nil {
-		s.stop(errStopped)
+		c.server.stop(errStopped)
 	}
 	return err
 }
+
+func (c clusterStorage) bytes() uint64 { return c.leadership.Bytes() }
+func (clusterStorage) maintain()       {}
+func (clusterStorage) shorten()        {}
+func (clusterStorage) close() error    { return nil }
 
 // Table returns the lock table of a server that has been closed.
 func (s *Server) Table() *enqueue.Table { return s.table }

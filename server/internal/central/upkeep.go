@@ -1,7 +1,6 @@
 package central
 
 import (
-	"context"
 	"time"
 
 	"github.com/weft/weft/server/internal/enqueue"
@@ -12,9 +11,6 @@ const (
 	// A stall during a doze goes unnoticed, so a doze takes only a part of what any lease has left.
 	dozeShare   = 4
 	longestDoze = time.Second
-
-	syncEvery       = time.Second
-	compactionRetry = 10 * time.Second
 )
 
 // doze is a time in which the upkeep runs seldom. Any request ends it.
@@ -99,34 +95,7 @@ func (s *Server) stir() {
 	s.rouse()
 }
 
-// prepareJournal gets a segment ready. While it cannot, new locks are refused, which leaves the room there is to unlocks.
-func (s *Server) prepareJournal() {
-	s.preparing.Lock()
-	defer s.preparing.Unlock()
-	switch err := s.journal.Prepare(); {
-	case s.diskFull.Swap(err != nil) == (err != nil):
-	case err != nil:
-		s.log.Error("new locks are refused until the lock journal has room", "error", err)
-		s.table.Refuse(err.Error())
-	default:
-		s.log.Info("the lock journal has room again")
-		s.table.Refuse("")
-	}
-}
-
-func (s *Server) keepJournal() {
-	synced := time.Now()
-	s.every(2*tick, func() {
-		s.prepareJournal()
-		if time.Since(synced) >= syncEvery {
-			s.stopOn(s.journal.Sync())
-			synced = time.Now()
-		}
-	})
-}
-
 func (s *Server) keepTidy() {
-	var failed time.Time
 	s.every(4*tick, func() {
 		for b, pacer := (enqueue.Batch{}), s.newPacer(restOfChores); s.life.Err() == nil; pacer.pause() {
 			b.Now = time.Now()
@@ -134,30 +103,6 @@ func (s *Server) keepTidy() {
 				break
 			}
 		}
-		if s.journal == nil {
-			return
-		}
-		if snapshot, log := s.journal.Size(); log > max(s.options.CompactAbove, 2*snapshot) && time.Since(failed) > compactionRetry {
-			if err := s.compact(); err != nil && s.life.Err() == nil {
-				s.log.Error("the lock journal keeps growing", "error", err)
-				failed = time.Now()
-			}
-		}
-	})
-}
-
-func (s *Server) compact() error {
-	return s.journal.Compact(func(write func([]byte) error) error {
-		pacer := s.newPacer(restOfChores)
-		err := s.table.Snapshot(func(part []byte) error {
-			if pacer.pause(); s.life.Err() != nil {
-				return context.Cause(s.life)
-			}
-			return write(part)
-		})
-		if err != nil {
-			return err
-		}
-		return s.store(new(enqueue.Batch))
+		s.storage.shorten()
 	})
 }

@@ -108,7 +108,7 @@ type host struct {
 	extend Extension
 }
 
-func (h host) serve(ctx context.Context, options central.Options, admin net.Listener) (*central.Server, error) {
+func (h host) serve(ctx context.Context, options central.Options, admin net.Listener, serving func()) (*central.Server, error) {
 	var deploys *deploy.Service
 	var deployErr error
 	extendFirst := options.Extend
@@ -126,6 +126,7 @@ func (h host) serve(ctx context.Context, options central.Options, admin net.List
 		return services, deployErr
 	}
 	api := adminapi.Serve(services, admin, adminapi.Options{MaxConnections: h.Central.MaxConnections, Hosts: h.Central.AdminHosts, Logger: options.Logger})
+	serving()
 	select {
 	case <-ctx.Done():
 	case <-services.Done():

@@ -2,17 +2,13 @@ package cluster
 
 import (
 	"context"
-	"crypto/tls"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
-	"strings"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
-	"github.com/weft/weft/server/internal/central"
-	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/feed"
 	"github.com/weft/weft/server/internal/memberlink"
 )
@@ -71,17 +67,14 @@ func (m *member) pass(socket net.Conn, purpose memberlink.Purpose) {
 		case leader.ID != "" && m.forward(reign, socket, leader, purpose):
 			return
 		}
-		select {
-		case <-reign.Done():
-		case <-time.After(retryPause):
-		}
+		waits.Sleep(reign, retryPause)
 	}
 	m.refuse(socket, purpose, m.whyAway())
 }
 
 // inlet returns nil unless central services serve in this process.
 func (m *member) inlet(purpose memberlink.Purpose) *feed.Listener {
-	if t := m.term.Load(); t != nil && t.life.Err() == nil && closed(t.serving) {
+	if t := m.term.Load(); t != nil && t.life.Err() == nil && waits.Over(t.serving) {
 		return t.inlets[purpose]
 	}
 	return nil
@@ -112,7 +105,7 @@ func (m *member) forward(reign context.Context, socket net.Conn, leader memberli
 
 // receive gives central services a connection that another member passes on.
 func (m *member) receive(conn memberlink.Conn, hello memberlink.Hello) {
-	for arrived := time.Now(); time.Since(arrived) < patience*m.ElectionTimeout && m.leads(); m.pause(retryPause) {
+	for arrived := time.Now(); time.Since(arrived) < patience*m.ElectionTimeout && m.leads(); waits.Sleep(m.life, retryPause) {
 		if inlet := m.inlet(hello.Purpose); inlet != nil && conn.Reply(memberlink.Answer{}) == nil {
 			inlet.Offer(passedOn{conn, addressOf(hello.Local, hello.From), addressOf(hello.Remote, hello.From)})
 			return
@@ -144,48 +137,4 @@ func addressOf(text string, via memberlink.Member) net.Addr {
 		return net.TCPAddrFromAddrPort(address)
 	}
 	return &net.UnixAddr{Net: "unix", Name: "the socket of member " + via.ID}
-}
-
-func (m *member) whyAway() *protocol.Error {
-	var voters []string
-	for _, status := range m.node.Members() {
-		if status.Voter {
-			voters = append(voters, status.Address)
-		}
-	}
-	why := fmt.Sprintf("have no leader: the member at %s needs a majority, %d of %s", m.identity.Self.Address, len(voters)/2+1, strings.Join(voters, ", "))
-	switch leader, _, _ := m.node.Leader(); {
-	case m.life.Err() != nil:
-		why = "are stopping on this member"
-	case leader.ID != "":
-		why = "have a leader, at " + leader.Address + ", that does not serve; its log says why"
-	case len(voters) == 0:
-		why = "have not yet taken in this member"
-	}
-	return protocol.Errorf(protocol.CodeUnavailable, "central services %s", why)
-}
-
-func (m *member) refuse(socket net.Conn, purpose memberlink.Purpose, why *protocol.Error) {
-	stream := central.WithTLS(socket, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: m.certificate}, m.Central.AlwaysTLS)
-	if purpose == memberlink.Admin && why.Code == protocol.CodeUnavailable {
-		m.refusals.Offer(stream)
-		return
-	}
-	if purpose == memberlink.Client {
-		central.TurnAway(socket, stream, why)
-	}
-	socket.Close()
-}
-
-// certificate is only for refusals. The leader serves the TLS of every other connection.
-func (m *member) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if m.Central.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(m.Central.CertFile, m.Central.KeyFile)
-		return &pair, err
-	}
-	set, err := credentials.Load(m.Central.Dir)
-	if err != nil {
-		return nil, err
-	}
-	return set.Certificate.For(hello, time.Now()), nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/feed"
 	"github.com/weft/weft/server/internal/memberlink"
@@ -43,7 +44,7 @@ func (m *member) keepLeading() {
 		}
 		leadership, err := m.node.Lead(reign)
 		if err != nil { // as during a hand-over
-			m.pause(retryPause)
+			waits.Sleep(m.life, retryPause)
 			continue
 		}
 		if err = m.serve(leadership); m.life.Err() != nil {
@@ -51,7 +52,7 @@ func (m *member) keepLeading() {
 		}
 		if leadership.End(); err != nil {
 			m.log.Error("this member cannot serve as the leader", "error", err)
-			m.pause(failurePause)
+			waits.Sleep(m.life, failurePause)
 			m.node.StepDown()
 		}
 	}
@@ -68,19 +69,20 @@ func (m *member) serve(leadership *replica.Leadership) error {
 	clients, admin := feed.New(m.address), feed.New(m.Admin.Addr())
 	defer clients.Close()
 	defer admin.Close()
-	m.term.Store(&term{life, map[memberlink.Purpose]*feed.Listener{memberlink.Client: clients, memberlink.Admin: admin}, admin.Ready(), leadership.Commit})
+	serving := make(chan struct{})
+	m.term.Store(&term{life, map[memberlink.Purpose]*feed.Listener{memberlink.Client: clients, memberlink.Admin: admin}, serving, leadership.Commit})
 	defer m.term.Store(nil) // or else it would keep the discarded table in memory
 
 	options := m.Central
 	options.Leadership, options.Term, options.Listener, options.OwnsProcess = leadership, leadership.Number(), clients, false
 	options.Shared, options.Members = values{leadership, shared.Files(options.Dir)}, m.addresses
 	options.Extend = m.serveFunctions
-	services, err := m.Serve(life, options, admin)
+	services, err := m.Serve(life, options, admin, func() { close(serving) })
 	if life.Err() != nil {
 		return nil
 	}
 	// A leader that is refused the database from the first, yet can still commit, leads a cluster that has been replaced.
-	if errors.Is(err, store.ErrFenced) && (services == nil || !closed(services.Store().Reached())) && leadership.Put(life, supersededName, []byte(err.Error())) == nil {
+	if errors.Is(err, store.ErrFenced) && (services == nil || !waits.Over(services.Store().Reached())) && leadership.Put(life, supersededName, []byte(err.Error())) == nil {
 		_ = leadership.Commit() // which tells the others that it is committed
 	}
 	if errors.Is(err, store.ErrFenced) {
@@ -96,15 +98,6 @@ func (m *member) superseded() bool {
 		m.bar(fmt.Sprintf("this member's cluster has been replaced, by a recovery or a restore (%s)", reason))
 	}
 	return reason != nil
-}
-
-func closed(channel <-chan struct{}) bool {
-	select {
-	case <-channel:
-		return true
-	default:
-		return false
-	}
 }
 
 func (m *member) addresses() (leader string, all []string) {

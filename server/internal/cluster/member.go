@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/election"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/adminapi"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/feed"
@@ -44,8 +46,9 @@ type Options struct {
 	Ready func()
 }
 
-// Server runs central services. It returns the server, which has been closed, if it could be opened.
-type Server func(ctx context.Context, options central.Options, admin net.Listener) (*central.Server, error)
+// Server runs central services, and calls serving once they take connections.
+// It returns the server, which has been closed, if it could be opened.
+type Server func(ctx context.Context, options central.Options, admin net.Listener, serving func()) (*central.Server, error)
 
 type member struct {
 	Options
@@ -72,7 +75,7 @@ func RunMember(ctx context.Context, identity memberlink.Identity, options Option
 	} else if c.Database == "" {
 		return errNeedsPostgreSQL
 	}
-	options.ElectionTimeout = cmp.Or(options.ElectionTimeout, replica.DefaultElectionTimeout)
+	options.ElectionTimeout = cmp.Or(options.ElectionTimeout, election.DefaultTimeout)
 	c.System, c.MaxConnections = identity.System, cmp.Or(c.MaxConnections, central.DefaultMaxConnections)
 	m := &member{Options: options, identity: identity, log: cmp.Or(c.Logger, slog.Default()), refusals: feed.New(options.Admin.Addr())}
 	m.life, m.stop = context.WithCancelCause(context.Background())
@@ -157,7 +160,7 @@ func (m *member) keepHouse() {
 	defer collector.Close()
 	written := map[string][]byte{}
 	for running := true; running; {
-		running = m.pause(upkeepEvery)
+		running = waits.Sleep(m.life, upkeepEvery)
 		if collector.Adjust(m.node.Locks()); m.superseded() || !m.node.Current() {
 			continue
 		}
@@ -176,14 +179,4 @@ func (m *member) bar(reason string) {
 	barred.Barred = reason + "; start it with --join on an empty state directory"
 	_ = barred.Save(m.Central.Dir) // or else it is told again
 	m.stop(errors.New(barred.Barred))
-}
-
-// pause reports whether the member still runs after a time.
-func (m *member) pause(duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-m.life.Done():
-		return false
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/orders"
 	"github.com/weft/weft/server/internal/replica"
@@ -89,10 +90,6 @@ func interrupted(err error) bool {
 }
 
 func pause(ctx context.Context) error {
-	select {
-	case <-time.After(orderPause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	waits.Sleep(ctx, orderPause)
+	return ctx.Err()
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -35,7 +34,7 @@ func RunSingle(ctx context.Context, options Options) (*memberlink.Identity, erro
 			grow()
 		})
 	}
-	services, err := options.Serve(life, c, announcing{options.Admin, options.Ready})
+	services, err := options.Serve(life, c, options.Admin, options.Ready)
 	identity := founder.Load()
 	if err != nil || identity == nil || ctx.Err() != nil {
 		return nil, err
@@ -44,17 +43,6 @@ func RunSingle(ctx context.Context, options Options) (*memberlink.Identity, erro
 		return nil, fmt.Errorf("cannot turn central services into a cluster: %w", err)
 	}
 	return identity, nil
-}
-
-// announcing calls ready at each Accept.
-type announcing struct {
-	net.Listener
-	ready func()
-}
-
-func (a announcing) Accept() (net.Conn, error) {
-	a.ready()
-	return a.Listener.Accept()
 }
 
 func sharedFiles(dir string, names ...string) map[string][]byte {

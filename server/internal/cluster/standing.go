@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/memberlink"
 	"github.com/weft/weft/server/internal/version"
 )
@@ -64,7 +65,7 @@ func (m *member) judge(hello memberlink.Hello) (unwanted string) {
 
 // enrol reports whether a new member has got its vote.
 func (m *member) enrol() bool {
-	for warned := time.Now(); m.pause(m.ElectionTimeout / 10); {
+	for warned := time.Now(); waits.Sleep(m.life, m.ElectionTimeout/10); {
 		switch status, _ := m.node.Find(m.identity.Self.ID); {
 		case status.Voter:
 			return true
@@ -87,7 +88,7 @@ func (m *member) keepStanding() {
 	if m.node.IsNew() && !m.enrol() {
 		return
 	}
-	for m.Ready(); m.pause(2 * m.ElectionTimeout); {
+	for m.Ready(); waits.Sleep(m.life, 2*m.ElectionTimeout); {
 		if !m.node.HearsLeader() {
 			m.askAround(memberlink.Enquire)
 		}

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft/weft/internal/election"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/daemon/dispatch"
 	"github.com/weft/weft/server/internal/enqueue"
-	"github.com/weft/weft/server/internal/replica"
 )
 
 // Central is the settings of central services.
@@ -54,7 +54,7 @@ func defaultCentral() Central {
 		MaxLocks: limits.Locks, MaxLocksPerLease: limits.LocksPerLease, MaxWaiters: limits.Waiters,
 		MaxLeases: limits.Leases, MaxTTL: Duration(limits.MaxTTL), MaxConnections: central.DefaultMaxConnections,
 		MaxDaemons: daemons.Daemons, MaxMailbox: daemons.Mailbox, MaxDaemonMemory: Size(daemons.Bytes),
-		MaxSessions: central.DefaultMaxSessions, ElectionTimeout: Duration(replica.DefaultElectionTimeout),
+		MaxSessions: central.DefaultMaxSessions, ElectionTimeout: Duration(election.DefaultTimeout),
 	}
 }
 

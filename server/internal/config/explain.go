@@ -52,7 +52,7 @@ func unknownKey(key toml.Key) string {
 		if here := strings.Join(table, ".") + "." + near[0]; slices.Contains(meant, here) {
 			meant = []string{here}
 		}
-		cure = "did you mean " + strings.Join(meant, " or ") + "?"
+		cure = nearmatch.Suggest(meant)
 	}
 	return fmt.Sprintf("unknown key %q; %s", strings.Join(key, "."), cure)
 }

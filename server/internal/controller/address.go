@@ -6,10 +6,12 @@ import (
 	"os"
 	"regexp"
 	"slices"
+
+	"github.com/weft/weft/internal/loopback"
 )
 
 var (
-	loopback     = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	loopbackIP   = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	defaultRoute = regexp.MustCompile(`(?m)^(\S+)\t00000000\t`)
 )
 
@@ -32,21 +34,16 @@ func primaryAddress() netip.Addr {
 			}
 		}
 	}
-	return loopback
+	return loopbackIP
 }
 
 // hostOf returns the IP address in "host:port", or loopback for a Unix socket.
 func hostOf(address string) netip.Addr {
 	parsed, err := netip.ParseAddrPort(address)
 	if err != nil {
-		return loopback
+		return loopbackIP
 	}
 	return parsed.Addr().Unmap()
-}
-
-func onLoopback(address string) bool {
-	parsed, err := netip.ParseAddrPort(address)
-	return err == nil && parsed.Addr().IsLoopback()
 }
 
 // settleAddresses opens the ports and decides what to advertise. A function port that
@@ -60,7 +57,7 @@ func (c *controller) settleAddresses(route netip.Addr) error {
 	case !c.functionsFollow:
 	case !route.IsLoopback():
 		c.ports = c.ports.widen(route.String())
-	case configured != "" && configured != "localhost" && !onLoopback(net.JoinHostPort(configured, "0")):
+	case configured != "" && !loopback.Host(configured):
 		c.ports = c.ports.widen(configured)
 	}
 	if err := c.ports.listen(); err != nil {
@@ -75,7 +72,7 @@ func (c *controller) settleAddresses(route netip.Addr) error {
 
 // warnOfLoopback is for a system that spans hosts.
 func (c *controller) warnOfLoopback() {
-	if onLoopback(c.functionAddress) && !c.warnedOfLoopback {
+	if loopback.Address(c.functionAddress) && !c.warnedOfLoopback {
 		c.warnedOfLoopback = true
 		c.log.Warn("other hosts cannot call this instance, because its function port is on loopback; "+
 			"give it an address of this host with --listen or "+functionsKey, "at", c.functionAddress)

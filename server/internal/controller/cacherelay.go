@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/invalidation"
@@ -150,7 +151,7 @@ func (c *controller) followInvalidations() context.Context {
 				sent := shm.Now()
 				news, err := callHub[invalidation.News](c, invalidation.FunctionPoll, poll)
 				if err != nil {
-					pause(c.seat.life, hubPause)
+					waits.Sleep(c.seat.life, hubPause)
 					continue
 				}
 				s.catchUp(news, sent)

@@ -68,7 +68,7 @@ func (p centralPorts) close() {
 func (p centralPorts) localAddress(alwaysTLS bool) string {
 	address := p.locks.hostPort()
 	if hostOf(address).IsUnspecified() {
-		address = p.locks.withPort(loopback.String() + ":0")
+		address = p.locks.withPort(loopbackIP.String() + ":0")
 	}
 	if alwaysTLS {
 		return "tls://" + address

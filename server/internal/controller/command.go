@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/counters"
 	"github.com/weft/weft/server/internal/orders"
@@ -203,7 +204,7 @@ func (c *controller) directed(version int) bool {
 func (c *controller) awaitQuiet(ctx context.Context, timeout time.Duration) error {
 	var lastRequests int64
 	began := time.Now()
-	for quietSince := began; ctx.Err() == nil; pause(ctx, drainPoll) {
+	for quietSince := began; ctx.Err() == nil; waits.Sleep(ctx, drainPoll) {
 		var open, streams, requests int64
 		var drained bool
 		var noticed time.Time

@@ -14,7 +14,7 @@ func (c *controller) adminURL(context.Context, struct{}) (string, error) {
 	}
 	address, err := netip.ParseAddrPort(c.centralPorts.admin.hostPort())
 	if address.Addr().IsUnspecified() {
-		address = netip.AddrPortFrom(loopback, address.Port())
+		address = netip.AddrPortFrom(loopbackIP, address.Port())
 	}
 	if address.Addr().IsLoopback() && !c.config.Central.AlwaysTLS {
 		return "http://" + address.String(), err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/loopback"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/haproxy"
 )
@@ -73,14 +74,14 @@ func (p *port) ways(advertise string, route netip.Addr) (ways []haproxy.Listener
 		return []haproxy.Listener{{Address: "unix:" + path, Group: int(file.Gid), ProxyFrom: p.proxiesLike(netip.Addr{})}}
 	}
 	bound := hostOf(p.hostPort())
-	if address := (ports{p}).advertised(advertise, route); address != "" && !onLoopback(address) {
+	if address := (ports{p}).advertised(advertise, route); address != "" && !loopback.Address(address) {
 		ways = append(ways, haproxy.Listener{Address: address, ProxyFrom: p.setting.ProxiesOffLoopback()})
 	}
 	if bound.IsUnspecified() {
-		bound = loopback
+		bound = loopbackIP
 	}
 	if bound.IsLoopback() && p.url != "" {
-		peer := loopback // also of a connection to 127.0.0.2
+		peer := loopbackIP // also of a connection to 127.0.0.2
 		if bound.Is6() {
 			peer = bound
 		}

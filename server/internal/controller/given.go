@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/executable"
@@ -73,7 +74,7 @@ func (c *controller) deployDropped(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { c.locked(func() {}) })()
 	c.await(func() bool { return c.central.served || ctx.Err() != nil })
 	for ctx.Err() == nil && c.deployOffline(ctx, nil, executable.Stamp{}, offline.Order{DropDir: offline.DropDir(c.config)}).Interrupted {
-		pause(ctx, rejoinPause)
+		waits.Sleep(ctx, rejoinPause)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/statedir"
 )
@@ -55,7 +56,7 @@ func (c *controller) startJoining() <-chan error {
 		if c.central == nil {
 			if err := c.joinFirst(); err != nil {
 				refused <- err
-				pause(c.seat.life, rejoinPause) // only an instance that has started from its local copy goes on
+				waits.Sleep(c.seat.life, rejoinPause) // only an instance that has started from its local copy goes on
 			}
 		}
 		c.stayJoined()
@@ -83,7 +84,7 @@ func (c *controller) joinFirst() error {
 			c.log.Warn("waiting for central services", "at", c.config.Instance.Central, "up_to", timeout, "reason", reasonOf(err))
 		}
 		cause = err
-		pause(ctx, predecessorPoll)
+		waits.Sleep(ctx, predecessorPoll)
 	}
 }
 
@@ -117,13 +118,6 @@ func reasonOf(err error) error {
 		return refusal
 	}
 	return err
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
 }
 
 // connect opens the connection, unless there is one, and returns the address that it came from.
@@ -163,7 +157,7 @@ func (c *controller) learnSystem(ctx context.Context) error {
 // join takes the instance's name. It waits only for a predecessor in the same directory, which is dead because we hold the claim.
 func (c *controller) join(ctx context.Context) error {
 	connection := c.seat.connection()
-	for giveUp := time.Now().Add(predecessorWait); ; pause(ctx, predecessorPoll) {
+	for giveUp := time.Now().Add(predecessorWait); ; waits.Sleep(ctx, predecessorPoll) {
 		var member protocol.Member
 		var system string
 		c.reading(func() { member, system = c.describe(), c.system })
@@ -196,7 +190,7 @@ func (c *controller) stayJoined() {
 		c.await(func() bool { return c.central.served || c.stopping })
 	}
 	follow := sync.OnceFunc(func() { c.seat.running.Go(c.followMembers) })
-	for ; life.Err() == nil; pause(life, rejoinPause) {
+	for ; life.Err() == nil; waits.Sleep(life, rejoinPause) {
 		var err error
 		if c.seat.membership == nil { // only this goroutine changes it
 			err = c.tryToJoin(life, joinAttempt)

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/loopback"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/control"
@@ -16,7 +18,7 @@ import (
 
 // followMembers keeps the list of the other instances. The last one stands while central services are away.
 func (c *controller) followMembers() {
-	for life := c.seat.life; life.Err() == nil; pause(life, rejoinPause) {
+	for life := c.seat.life; life.Err() == nil; waits.Sleep(life, rejoinPause) {
 		watch, err := c.seat.connection().Watch(life, client.WatchOptions{Loads: true})
 		if err != nil {
 			continue // stayJoined tells the operator
@@ -76,7 +78,7 @@ func (c *controller) direct() {
 func entryFor(peer protocol.Member) directory.Instance {
 	entry := directory.Instance{Name: peer.Name, Address: peer.FunctionAddress, Functions: peer.Functions, Load: int(peer.Load)}
 	switch {
-	case onLoopback(peer.FunctionAddress) && !onThisHost(peer): // it would lead a caller to the wrong instance
+	case loopback.Address(peer.FunctionAddress) && !onThisHost(peer): // it would lead a caller to the wrong instance
 		entry.Address, entry.Obstacle = "", "has its function port on another host's loopback"
 	case peer.State != protocol.StateRunning:
 		entry.Obstacle = State(peer.State).obstacle()

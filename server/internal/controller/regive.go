@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/bootstrap"
 	"github.com/weft/weft/server/internal/executable"
 	"github.com/weft/weft/server/internal/offline"
@@ -127,7 +128,7 @@ func (c *controller) watchGiven(ctx context.Context) {
 	var tried executable.Stamp
 	f.locked(func() { tried = cmp.Or(f.givenStamp, executable.StampOf(path)) })
 	c.log.Info("watching", "file", path)
-	for last := tried; ctx.Err() == nil; pause(ctx, watchPeriod) {
+	for last := tried; ctx.Err() == nil; waits.Sleep(ctx, watchPeriod) {
 		now := executable.StampOf(path)
 		if now == last && now != tried && now.Size > 0 {
 			replaced, err := c.giveAgain(ctx)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weft/weft/internal/nearmatch"
 )
@@ -67,7 +66,7 @@ func (c *controller) unitsNamed(target string) ([]*unit, error) {
 	}
 	cure := "weft ps lists them"
 	if near := nearmatch.Find(target, names); len(near) > 0 {
-		cure = "did you mean " + strings.Join(near, " or ") + "?"
+		cure = nearmatch.Suggest(near)
 	}
 	return nil, fmt.Errorf("no process is named %q; %s", target, cure)
 }

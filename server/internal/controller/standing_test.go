@@ -4,6 +4,8 @@ import (
 	"math"
 	"net/netip"
 	"testing"
+
+	"github.com/weft/weft/protocol"
 )
 
 func TestLoadArrivesAtTheShareInUse(t *testing.T) {
@@ -64,6 +66,18 @@ func TestAdvertisedAddress(t *testing.T) {
 		}
 		if got := all.advertised(c.configured, netip.MustParseAddr("10.0.0.5")); got != c.want {
 			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}
+
+func TestNoCallIsReferredToAnotherHostsLoopback(t *testing.T) {
+	for address, referred := range map[string]bool{
+		"127.0.0.1:3300": false, "[::1]:3300": false, "localhost:3300": false, "10.0.0.7:3300": true, "app1.example:3300": true,
+	} {
+		peer := protocol.Member{State: protocol.StateRunning, FunctionAddress: address}
+		peer.Host = "another host"
+		if entry := entryFor(peer); (entry.Address != "") != referred {
+			t.Errorf("%s gave %+v", address, entry)
 		}
 	}
 }

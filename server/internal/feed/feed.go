@@ -16,16 +16,16 @@ func (a Address) String() string { return string(a) }
 
 // Listener accepts what it is offered.
 type Listener struct {
-	address       net.Addr
-	offered       chan net.Conn
-	ready, closed chan struct{}
-	begin, end    func()
+	address net.Addr
+	offered chan net.Conn
+	closed  chan struct{}
+	end     func()
 }
 
 // New returns a listener that gives an address as its own.
 func New(address net.Addr) *Listener {
-	l := &Listener{address: address, offered: make(chan net.Conn), ready: make(chan struct{}), closed: make(chan struct{})}
-	l.begin, l.end = sync.OnceFunc(func() { close(l.ready) }), sync.OnceFunc(func() { close(l.closed) })
+	l := &Listener{address: address, offered: make(chan net.Conn), closed: make(chan struct{})}
+	l.end = sync.OnceFunc(func() { close(l.closed) })
 	return l
 }
 
@@ -38,12 +38,8 @@ func (l *Listener) Offer(conn net.Conn) {
 	}
 }
 
-// Ready is closed at the first Accept.
-func (l *Listener) Ready() <-chan struct{} { return l.ready }
-
 // Accept implements net.Listener.
 func (l *Listener) Accept() (net.Conn, error) {
-	l.begin()
 	select {
 	case conn := <-l.offered:
 		return conn, nil

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strings"
+
+	"github.com/weft/weft/internal/waits"
 )
 
 // Outcome is the end of a call. Err may be read once Done is closed.
@@ -33,12 +35,7 @@ func Go(function func() error) *Outcome {
 
 // Ended reports whether the function has ended.
 func (o *Outcome) Ended() bool {
-	select {
-	case <-o.Done:
-		return true
-	default:
-		return false
-	}
+	return waits.Over(o.Done)
 }
 
 // Wait returns the function's error, or the cause of ctx if that ends first.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 )
 
@@ -60,10 +61,8 @@ func (s *Server) TokenRevoked(issuer string) {
 // SecretRevoked fails those of a token's members that do not come back with a secret that is still good.
 func (s *Server) SecretRevoked(issuer string) {
 	s.running.Go(func() {
-		select {
-		case <-time.After(secretGrace):
+		if waits.Sleep(s.life, secretGrace) {
 			s.with(func(h *hub) { h.failAbsent(issuer) })
-		case <-s.life.Done():
 		}
 	})
 }

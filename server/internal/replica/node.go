@@ -20,12 +20,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/weft/weft/internal/election"
 	"github.com/weft/weft/server/internal/enqueue"
 	"github.com/weft/weft/server/internal/memberlink"
 )
-
-// DefaultElectionTimeout is the default of Options.ElectionTimeout.
-const DefaultElectionTimeout = 500 * time.Millisecond
 
 // Options configure a Node.
 type Options struct {
@@ -68,7 +66,7 @@ type reign struct {
 
 // Open reads a member's storage, and takes part in its cluster.
 func Open(options Options) (n *Node, err error) {
-	options.ElectionTimeout, options.SnapshotAbove = cmp.Or(options.ElectionTimeout, DefaultElectionTimeout), cmp.Or(options.SnapshotAbove, 32<<20)
+	options.ElectionTimeout, options.SnapshotAbove = cmp.Or(options.ElectionTimeout, election.DefaultTimeout), cmp.Or(options.SnapshotAbove, 32<<20)
 	n = &Node{options: options}
 	n.life, n.stop = context.WithCancelCause(context.Background())
 	if n.storage, err = openStorage(options.Dir, options.Identity.Self, n.stop); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/feed"
 	"github.com/weft/weft/server/internal/memberlink"
 	"github.com/weft/weft/server/internal/raftlog"
@@ -75,7 +76,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 			})
 			return nil
 		}
-		if isHeartbeat := request.LeaderCommitIndex == 0 && len(request.Entries) == 0; isHeartbeat || !n.pause(n.options.ElectionTimeout/10) {
+		if isHeartbeat := request.LeaderCommitIndex == 0 && len(request.Entries) == 0; isHeartbeat || !waits.Sleep(n.life, n.options.ElectionTimeout/10) {
 			return err
 		}
 		if _, listed := n.Find(string(id)); !listed || n.raft.State() != raft.Leader || n.raft.CurrentTerm() != request.Term {

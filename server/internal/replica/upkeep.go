@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/enqueue"
 	"github.com/weft/weft/server/internal/memberlink"
 )
@@ -20,22 +21,12 @@ const (
 	leastTrailing = 16
 )
 
-// pause reports whether the node still runs after a time.
-func (n *Node) pause(duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-n.life.Done():
-		return false
-	}
-}
-
 func (n *Node) keepWatch() {
 	if members := n.Members(); len(members) == 1 && members[0].Member == n.options.Identity.Self {
 		n.standForElection()
 	}
 	timeout := n.options.ElectionTimeout
-	for n.pause(timeout / 10) {
+	for waits.Sleep(n.life, timeout/10) {
 		leader, _, _ := n.Leader()
 		switch heard := n.raft.LastContact(); {
 		case leader.ID == n.options.Identity.Self.ID:
@@ -58,7 +49,7 @@ func (n *Node) succeedIfDead(leader memberlink.Member, heard time.Time) {
 	}
 	heirs := slices.DeleteFunc(n.Members(), func(m Status) bool { return !m.Voter || m.ID == leader.ID })
 	rank := slices.IndexFunc(heirs, func(m Status) bool { return m.ID == n.options.Identity.Self.ID })
-	if rank >= 0 && n.pause(time.Duration(rank)*timeout/4) && n.raft.LastContact().Equal(heard) && n.raft.State() == raft.Follower {
+	if rank >= 0 && waits.Sleep(n.life, time.Duration(rank)*timeout/4) && n.raft.LastContact().Equal(heard) && n.raft.State() == raft.Follower {
 		n.standForElection()
 	}
 }
@@ -74,7 +65,7 @@ func (n *Node) standForElection() {
 
 func (n *Node) keepTidy() {
 	var failed time.Time
-	for n.pause(tidyEvery) {
+	for waits.Sleep(n.life, tidyEvery) {
 		for more := true; more && n.life.Err() == nil; {
 			more = n.tidyTable()
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/session/keeper"
 )
 
@@ -49,9 +50,7 @@ func (s *Service) keepLocks(ctx context.Context) {
 // keepTidy ends what has expired. After a failure it tries again at the next interval; the keeper's writes log the cause.
 func (s *Service) keepTidy(ctx context.Context) {
 	for !s.learnApps() {
-		select {
-		case <-time.After(upkeepInterval):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, upkeepInterval) {
 			return
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/weft/weft/internal/waits"
 )
 
 const (
@@ -54,10 +56,7 @@ func (s *Store) reach(at Location, bound binding) bool {
 		} else if !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrFull) && !errors.Is(err, ErrOutcomeUnknown) {
 			s.end(err)
 		}
-		select {
-		case <-time.After(reachPause):
-		case <-s.life.Done():
-		}
+		waits.Sleep(s.life, reachPause)
 	}
 	return false
 }
@@ -71,7 +70,7 @@ func (s *Store) Reached() <-chan struct{} { return s.reached }
 // Await returns nil if the database has been reached, and otherwise an ErrUnavailable with the
 // reason. It waits for the first attempt, but not for long.
 func (s *Store) Await(ctx context.Context) error {
-	if !s.OpensLate() || s.isReached() || ctx.Value(openingKey{}) != nil {
+	if !s.OpensLate() || waits.Over(s.reached) || ctx.Value(openingKey{}) != nil {
 		return nil
 	}
 	select {
@@ -81,21 +80,12 @@ func (s *Store) Await(ctx context.Context) error {
 	case <-s.life.Done():
 	}
 	switch cause := s.unreached.Load(); {
-	case s.isReached():
+	case waits.Over(s.reached):
 		return nil
 	case cause == nil:
 		return unreachedError(fmt.Sprintf("the system database %s has not answered yet", s.name))
 	default:
 		return unreachedError((*cause).Error())
-	}
-}
-
-func (s *Store) isReached() bool {
-	select {
-	case <-s.reached:
-		return true
-	default:
-		return false
 	}
 }
 

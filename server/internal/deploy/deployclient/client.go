@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/config"
@@ -100,7 +101,7 @@ func (c Client) run(ctx context.Context, request catalog.Request, binary *execut
 				c.tell(catalog.Event{Text: "waiting for " + reception.WaitFor})
 			}
 			waitingFor = reception.WaitFor
-			pause(ctx)
+			waits.Sleep(ctx, retryPause)
 		}
 	}
 	return catalog.Progress{}, context.Cause(ctx)
@@ -167,7 +168,7 @@ func persist[Out, In any](ctx context.Context, c Client, function string, in In)
 		c.tell(catalog.Event{Text: "central services are away; waiting for them", Warning: true})
 	}
 	for giveUp := time.Now().Add(patience); away(err) && ctx.Err() == nil && time.Now().Before(giveUp); {
-		pause(ctx)
+		waits.Sleep(ctx, retryPause)
 		out, err = call[Out](ctx, c, function, in)
 	}
 	return out, err
@@ -176,13 +177,6 @@ func persist[Out, In any](ctx context.Context, c Client, function string, in In)
 func away(err error) bool {
 	return slices.ContainsFunc([]error{client.ErrCallUnavailable, client.ErrCallLost, protocol.CallTimedOut, protocol.CallCancelled},
 		func(kind error) bool { return errors.Is(err, kind) })
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-time.After(retryPause):
-	case <-ctx.Done():
-	}
 }
 
 // refusal leaves out whether the call ran, which says nothing to an operator.

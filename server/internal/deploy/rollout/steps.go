@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,66 +17,6 @@ const (
 	joinPause = 10 * time.Millisecond
 	// absenceWait is how long a deploy that finds no instance up waits for one that is starting or joining again.
 	absenceWait = 10 * time.Second
-)
-
-// Rollout is a change on its way to the instances. Its JSON is a stored format.
-type Rollout struct {
-	Request string       `json:"request"`
-	Joined  []string     `json:"joined,omitzero"` // the rollbacks that end with it
-	Action  catalog.Kind `json:"action"`
-	Sender  string       `json:"sender"`
-	Giver   string       `json:"giver,omitzero"`
-	// Owner holds its lock. The caller sets it.
-	Owner string `json:"owner,omitzero"`
-
-	// Next replaces the targets of these applications.
-	Next         map[string]Target `json:"next"`
-	Release      int               `json:"release,omitzero"`
-	IsNew        bool              `json:"is_new,omitzero"`    // it has made Release
-	Retried      bool              `json:"retried,omitzero"`   // Release repeats a gift that has failed
-	Fetch        bool              `json:"fetch,omitzero"`     // instances may not have Release
-	Watch        bool              `json:"watch,omitzero"`     // it has a probation
-	Instances    []string          `json:"instances,omitzero"` // app.instances, as it will be
-	ReadyTimeout time.Duration     `json:"ready_timeout,omitzero"`
-
-	NeedsStep   bool   `json:"needs_step,omitzero"`
-	Stepper     string `json:"stepper,omitzero"`
-	StepStarted bool   `json:"step_started,omitzero"`
-
-	Parts    map[string]Part `json:"parts"`             // by instance
-	Switched time.Time       `json:"switched,omitzero"` // when the first instance did
-	// Doubt says that an instance may have failed unseen, so that only one that serves can justify a commit.
-	Doubt   bool            `json:"doubt,omitzero"`
-	Failure string          `json:"failure,omitzero"`
-	Undone  bool            `json:"undone,omitzero"`
-	Events  []catalog.Event `json:"events,omitzero"`
-
-	checked      time.Time // when the workers were last looked at; zero after a switch
-	waitingSince time.Time // for an instance
-}
-
-// Part is how far a rollout is on one instance.
-type Part struct {
-	Phase Phase     `json:"phase"`
-	Since time.Time `json:"since"` // of the membership that Phase is about
-	Tries int       `json:"tries"`
-	// Reached says that the instance is described the new state.
-	Reached bool `json:"reached,omitzero"`
-	// Troubled are the applications whose workers were failing before.
-	Troubled []string `json:"troubled,omitzero"`
-}
-
-// Phase is the last thing that happened on an instance.
-type Phase string
-
-// The phases.
-const (
-	joined   Phase = "joined"
-	prepared Phase = "prepared"
-	switched Phase = "switched"
-	skipped  Phase = "skipped"
-	aside    Phase = "aside" // it does not run the application
-	lost     Phase = "lost"
 )
 
 // Instance is a member that is an instance.
@@ -122,38 +61,10 @@ type Action struct {
 	Endings map[string]catalog.Progress
 }
 
-// maxWarnings is how many of one instance's are stored and shown.
-const maxWarnings = 4
-
-// Result is how an Action went on one instance.
-type Result struct {
-	Instance string
-	Lost     bool   // it did not answer
-	Failure  string // it answered with an error
-	Skipped  string
-	Warnings []string
-	Aside    bool
-	Running  []catalog.Running
-}
-
 // Resume notes that the caller has crashed or lost its lock, and that another owner holds that now.
 func (s *State) Resume(name, owner string) {
 	r := s.edit(name).Rollout
 	r.Owner, r.Doubt, r.checked = owner, true, time.Time{}
-}
-
-func (r *Rollout) note(format string, args ...any) {
-	r.Events = append(r.Events, catalog.Event{Text: fmt.Sprintf(format, args...)})
-}
-
-func (r *Rollout) noteOnce(text string) {
-	if event := (catalog.Event{Text: text}); !slices.Contains(r.Events, event) {
-		r.Events = append(r.Events, event)
-	}
-}
-
-func (r *Rollout) warn(format string, args ...any) {
-	r.Events = append(r.Events, catalog.Event{Text: fmt.Sprintf(format, args...), Warning: true})
 }
 
 // fail turns the rollout round: from now on every instance is described the old state.
@@ -161,40 +72,6 @@ func (s *State) fail(r *Rollout, now time.Time, reason string) {
 	if r.Failure == "" {
 		r.Failure = reason
 		s.Touch(now)
-	}
-}
-
-// having returns the instances whose part meets a condition, those that are to run the application first.
-func (r *Rollout) having(condition func(Part) bool) []string {
-	var running, others []string
-	for _, name := range slices.Sorted(maps.Keys(r.Parts)) {
-		switch {
-		case !condition(r.Parts[name]):
-		case includes(r.Instances, name):
-			running = append(running, name)
-		default:
-			others = append(others, name)
-		}
-	}
-	return append(running, others...)
-}
-
-func (r *Rollout) in(phase Phase) []string {
-	return r.having(func(p Part) bool { return p.Phase == phase })
-}
-
-// admit takes in the instances that have joined since the last look. One that has joined again may have started anew.
-func (r *Rollout) admit(live []Instance) {
-	for _, instance := range live {
-		part, seen := r.Parts[instance.Name]
-		if seen && (part.Since.Equal(instance.Since) || part.Tries >= maxTries) {
-			continue
-		}
-		part.Phase, part.Since, part.Tries = prepared, instance.Since, part.Tries+1
-		if r.Fetch && includes(r.Instances, instance.Name) {
-			part.Phase = joined
-		}
-		r.Parts[instance.Name] = part
 	}
 }
 
@@ -285,95 +162,4 @@ func (s *State) step(app *App, w World, patience time.Duration) (_ Action, found
 		Settings: s.describe(r.Stepper, func(other *Rollout) bool { return other == r }).Settings,
 	}
 	return Action{Verb: Step, Instances: []string{r.Stepper}, Step: step, Timeout: step.Timeout}, true
-}
-
-// Record takes the results of an action. An instance without one is turned to again.
-func (s *State) Record(name string, action Action, results []Result, now time.Time) {
-	app := s.edit(name)
-	r := app.Rollout
-	if action.Undoing {
-		r.Undone = len(results) == len(action.Instances)
-		r.recordUndoing(results)
-		return
-	}
-	for _, result := range results {
-		part := r.Parts[result.Instance]
-		switch {
-		case action.Verb == Check:
-			if problem := r.problemIn(name, result); problem != nil {
-				s.fail(r, now, fmt.Sprintf("a worker of %s ended on %s just after the switch: %s", problem.App, result.Instance, problem.Problem))
-			}
-		case action.Verb == Step:
-			s.recordStep(app, result, now)
-		case result.Failure != "":
-			s.fail(r, now, fmt.Sprintf("%s failed on %s: %s", app.subject(), result.Instance, result.Failure))
-		case result.Lost:
-			part.Phase, r.Doubt = lost, r.Doubt || action.Verb == Apply
-		case result.Aside && r.Release != 0:
-			part.Phase = aside
-		case result.Skipped != "":
-			if part.Phase = skipped; includes(r.Instances, result.Instance) && r.Giver == "" && app.startsWorkers() {
-				r.noteOnce(result.Instance + ": " + result.Skipped)
-			}
-		case action.Verb == Prepare:
-			part.Phase = prepared
-		default:
-			part.Phase, part.Troubled = switched, troubled(result.Running)
-			if r.checked = (time.Time{}); includes(r.Instances, result.Instance) {
-				r.Switched = cmp.Or(r.Switched, now)
-				r.noteOnce(result.Instance + ": " + app.news())
-			}
-			for _, warning := range result.Warnings[:min(len(result.Warnings), maxWarnings)] {
-				r.warn("%s: %.500s", result.Instance, warning)
-			}
-		}
-		r.Parts[result.Instance] = part
-	}
-}
-
-func (s *State) recordStep(app *App, result Result, now time.Time) {
-	switch r := app.Rollout; {
-	case result.Lost || result.Skipped != "":
-		// Another instance must not start it while this one may still be at it.
-		s.fail(r, now, fmt.Sprintf("%s was lost during the one-time step of release %d, which may or may not have finished; the next deploy runs it again", result.Instance, r.Release))
-	case result.Failure != "":
-		s.fail(r, now, fmt.Sprintf("the one-time step of release %d failed on %s: %s", r.Release, result.Instance, result.Failure))
-	default:
-		kept := app.Stepped[max(0, len(app.Stepped)+1-maxStepped):]
-		r.NeedsStep, app.Stepped = false, append(slices.Clip(kept), app.Release(r.Release).Binary.Digest)
-	}
-}
-
-func (r *Rollout) recordUndoing(results []Result) {
-	for _, result := range results {
-		switch part := r.Parts[result.Instance]; {
-		case result.Failure != "":
-			r.warn("%s: cannot go back yet, and keeps trying: %s", result.Instance, result.Failure)
-		case result.Lost:
-			part.Phase = lost
-			r.Parts[result.Instance] = part
-		case part.Phase == switched:
-			r.note("%s: rolled back", result.Instance)
-		}
-	}
-}
-
-func troubled(rows []catalog.Running) (apps []string) {
-	for _, row := range rows {
-		if row.Failures > 0 {
-			apps = append(apps, row.App)
-		}
-	}
-	return apps
-}
-
-// problemIn returns a row of a report that the rollout is to blame for, or nil.
-func (r *Rollout) problemIn(app string, result Result) *catalog.Running {
-	for _, row := range result.Running {
-		concerned := (app == System || row.App == app) && (r.Release == 0 || row.Release == r.Release)
-		if concerned && row.Failures > 0 && !slices.Contains(r.Parts[result.Instance].Troubled, row.App) {
-			return &row
-		}
-	}
-	return nil
 }

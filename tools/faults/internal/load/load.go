@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 )
 
 // Work is a kind of operation that must keep succeeding.
@@ -86,7 +87,7 @@ func (l *Load) act(name string, pause time.Duration, step func(*rand.Rand) error
 	l.actors++
 	random := rand.New(rand.NewPCG(l.Seed, l.actors))
 	go func() {
-		for l.rest(upTo(random, 2*pause)) {
+		for waits.Sleep(l.ctx, upTo(random, 2*pause)) {
 			l.gate.RLock()
 			l.setBusy(name, true)
 			err := step(random)
@@ -101,14 +102,6 @@ func (l *Load) act(name string, pause time.Duration, step func(*rand.Rand) error
 
 func upTo(random *rand.Rand, limit time.Duration) time.Duration {
 	return time.Duration(random.Int64N(int64(limit)))
-}
-
-func (l *Load) rest(length time.Duration) (goOn bool) {
-	select {
-	case <-time.After(length):
-	case <-l.ctx.Done():
-	}
-	return l.ctx.Err() == nil
 }
 
 func (l *Load) now() time.Duration { return time.Since(l.Began) }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/tools/faults/internal/history"
 )
 
@@ -183,7 +184,7 @@ func (c locker) contend(random *rand.Rand, k *key) error {
 	} else if err != nil {
 		return c.failure("lock calls that failed", err)
 	}
-	err = errors.Join(c.use(k, h, func() { c.rest(upTo(random, k.hold)) }), c.release(h))
+	err = errors.Join(c.use(k, h, func() { waits.Sleep(c.ctx, upTo(random, k.hold)) }), c.release(h))
 	k.record(h.Tenure)
 	return err
 }
@@ -252,7 +253,7 @@ func (l *Load) desert(random *rand.Rand, k *key) error {
 		for c.stillSure(h) {
 			time.Sleep(shortLease / 4)
 		}
-		l.rest(upTo(random, shortLease))
+		waits.Sleep(l.ctx, upTo(random, shortLease))
 	})
 	h.Release, h.Lapsed = history.Span{Call: h.sure, Return: l.now()}, true
 	k.record(h.Tenure)
@@ -301,10 +302,8 @@ func retry(ctx context.Context, try func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, 20*time.Millisecond) {
 			return err
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }
