@@ -33,6 +33,7 @@ TEST := WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(CHECKING) $(GO) test
 
 build: binaries
 	$(BUILD) -C bench -o ../bin/ ./weft-bench-app
+	$(BUILD) -C bench -ldflags='-s -w' -o ../bin/ ./weft-bench-launcher
 	$(BUILD) -C bench -o ../bin/weft-bench .
 
 binaries:
@@ -79,12 +80,11 @@ EARLIER_APP ?= 164eb6d
 EARLIER_WEFT ?= 3fa64bd
 .PHONY: upgrade-test
 upgrade-test:
-	mkdir -p bin/earlier
 	set -e; for build in $(EARLIER_APP):test/functions/subject $(EARLIER_WEFT):cmd/weft; do \
-		tree=$${TMPDIR:-/tmp}/weft-earlier-$$$$; mkdir $$tree; git archive $${build%:*} | tar -xC $$tree; \
-		$(BUILD) -C $$tree -o $(CURDIR)/bin/earlier/ ./$${build#*:}; rm -r $$tree; \
+		tree=bin/earlier/source; rm -rf $$tree; mkdir -p $$tree; git archive $${build%:*} | tar -xC $$tree; \
+		$(BUILD) -C $$tree -buildvcs=false -o $(CURDIR)/bin/earlier/ ./$${build#*:}; rm -r $$tree; \
 	done
-	WEFT_EARLIER=$(CURDIR)/bin/earlier $(PURE) $(GO) test -tags mixed -count 1 -v -run 'Earlier|Cluster' ./test/upgrade
+	WEFT_EARLIER=$(CURDIR)/bin/earlier $(PURE) $(GO) test -vet=off -tags mixed -count 1 -v -run 'Earlier|Cluster' ./test/upgrade
 
 PORTABLE := ./client/... ./protocol/... ./server/app/... ./examples/...
 
