@@ -14,7 +14,7 @@ import (
 
 // Clients are written from the manual, so its examples must be what is sent.
 func TestCallFramesAreAsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../docs/functions.md")
+	manual, err := os.ReadFile("../docs/protocol.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -42,7 +42,7 @@ func testMistakes(c caller) {
 		{"GET /v1/rollouts/none", "", 422, "no record"},
 		{"GET /v1/rollouts/none?events=-1", "", 400, "number of events"},
 		{"GET /v1/instances/a/drain", "", 405, "POST"},
-		{"POST /v1/instances/a/explode", "", 404, "admin-api.md"},
+		{"POST /v1/instances/a/explode", "", 404, "docs/api.md"},
 		{"POST /v1/instances/nowhere/resume", "", 422, "nowhere"},
 		{"POST /v1/instances/a/drain", `{"timeout": 5}`, 400, "a string"},
 		{"POST /v1/instances/a/drain", `{"timeout": "2h"}`, 400, "less than"},

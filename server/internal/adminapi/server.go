@@ -208,5 +208,5 @@ func (s *Server) answerUnrouted(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusMethodNotAllowed, failure{Error: "this path takes " + strings.Join(allowed, " or "), Code: "wrong_method"})
 		return
 	}
-	writeJSON(w, http.StatusNotFound, failure{Error: "there is no such path; docs/admin-api.md, docs/lock-api.md and docs/daemon-api.md list them", Code: "no_such_path"})
+	writeJSON(w, http.StatusNotFound, failure{Error: "there is no such path; docs/api.md lists them", Code: "no_such_path"})
 }

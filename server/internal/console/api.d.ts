@@ -1,4 +1,4 @@
-// The answers of the admin API (docs/admin-api.md), as far as the console reads them. Only the type checker loads this file.
+// The answers of the admin API (docs/api.md), as far as the console reads them. Only the type checker loads this file.
 
 export interface Identity { system: string; token: string; scopes: string[] }
 export interface Failures { failures: { instance: string; error: string }[] }
