@@ -2,12 +2,7 @@ package deploy_test
 
 import (
 	"fmt"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -52,32 +47,6 @@ func TestOneWorkerThatTakesTwoSecondsToStartIsDeployedTenTimes(t *testing.T) {
 		version := fmt.Sprint("v", 2-round%2)
 		s.Run("deploy", s.binary(version), "-delay", "2s")
 		s.expectServing(version)
-	}
-	equal(t, finish(), "v1", "v2")
-}
-
-func TestHAProxyWithReusedConnectionsAndNoRetriesSeesNoError(t *testing.T) {
-	t.Parallel()
-	haproxy := testenv.Program(t, "haproxy")
-	s := start(t, setup{instances: 2, config: noProbation})
-	front := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer front.Close()
-	inherited := testenv.Must(front.(*net.TCPListener).File())
-	defer inherited.Close()
-	config := "defaults\n mode http\n retries 0\n http-reuse always\n timeout connect 1m\n timeout client 1m\n timeout server 1m\nlisten shop\n bind fd@3\n"
-	for _, i := range s.instances {
-		config += fmt.Sprintf(" server %s %s\n", i.name, strings.TrimPrefix(i.URL, "http://"))
-	}
-	path := filepath.Join(t.TempDir(), "haproxy.cfg")
-	testenv.Check(t, os.WriteFile(path, []byte(config), 0o600))
-	cmd := exec.Command(haproxy, "-db", "-f", path)
-	cmd.ExtraFiles = []*os.File{inherited}
-	systemtest.Start(t, cmd)
-
-	finish := s.load(slices.Repeat([]string{"http://" + front.Addr().String()}, 2)...)
-	for range 5 {
-		s.Run("deploy", s.binary("v2"))
-		s.Run("rollback", "shop")
 	}
 	equal(t, finish(), "v1", "v2")
 }

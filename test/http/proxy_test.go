@@ -4,17 +4,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/pires/go-proxyproto"
 
-	"github.com/weft/weft/internal/systemtest"
-	"github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/test/http/pattern"
 )
 
@@ -83,49 +76,4 @@ func TestOnlyConfiguredAddressesSpeakProxy(t *testing.T) {
 	for version := range byte(2) {
 		outsider(proxyHeader(t, version+1, proxyproto.PROXY, "") + get("/peer")).expect(http.StatusBadRequest)
 	}
-}
-
-// documented returns the first code block of a language in a page of docs/.
-func documented(t *testing.T, page, language string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
-	equal(t, err, nil)
-	return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(text))[1]
-}
-
-func TestDocumentedHAProxySetupRidesOutRestarts(t *testing.T) {
-	t.Parallel()
-	haproxy := testenv.Program(t, "haproxy")
-	// A socket's path must be short, which that of t.TempDir is not.
-	sockets, err := os.MkdirTemp("", "weft")
-	equal(t, err, nil)
-	t.Cleanup(func() { os.RemoveAll(sockets) })
-	front, err := net.Listen("tcp", "127.0.0.1:0")
-	equal(t, err, nil)
-	defer front.Close()
-	inherited, err := front.(*net.TCPListener).File()
-	equal(t, err, nil)
-	defer inherited.Close()
-	here := strings.NewReplacer("/run/weft", sockets, ":443 ssl crt /etc/haproxy/site.pem alpn h2,http/1.1", "fd@3")
-
-	s := up(t, here.Replace(documented(t, "haproxy.md", "toml")))
-	config := filepath.Join(s.Home, "haproxy.cfg")
-	equal(t, os.WriteFile(config, []byte(here.Replace(documented(t, "haproxy.md", "haproxy"))), 0o600), nil)
-	cmd := exec.Command(haproxy, "-db", "-f", config)
-	cmd.ExtraFiles = []*os.File{inherited}
-	systemtest.Start(t, cmd)
-	s.addr = front.Addr().String()
-
-	c := s.send(get("/peer"))
-	equal(t, c.expect(http.StatusOK).body, fmt.Sprintf("%v > %v ", c.LocalAddr(), c.RemoteAddr()))
-	c.Close()
-	echoWebSockets(t, s)
-
-	load := s.startLoad(8)
-	for range 3 {
-		load.awaitProgress()
-		s.Run("restart")
-	}
-	load.awaitProgress()
-	load.stop().expectOnly(http.StatusOK)
 }

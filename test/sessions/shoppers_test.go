@@ -4,12 +4,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -28,23 +22,6 @@ const (
 	// thinking leaves a small machine the time to start processes.
 	thinking = 500 * time.Millisecond
 )
-
-// startHAProxy runs the manual's configuration for several instances, and returns its URL.
-func startHAProxy(t *testing.T, program string, replacements ...string) string {
-	page := string(testenv.Must(os.ReadFile("../../docs/haproxy.md")))
-	config := regexp.MustCompile("(?s)## Several instances.*?```haproxy\n(.*?)```").FindStringSubmatch(page)[1]
-	config = strings.NewReplacer(append(replacements, ":443 ssl crt /etc/haproxy/site.pem alpn h2,http/1.1", "fd@3")...).Replace(config)
-	path := filepath.Join(t.TempDir(), "haproxy.cfg")
-	must(t, os.WriteFile(path, []byte("global\n    maxconn 2500\n"+config), 0o600))
-	front := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer front.Close()
-	inherited := testenv.Must(front.(*net.TCPListener).File())
-	defer inherited.Close()
-	cmd := exec.Command(program, "-db", "-f", path)
-	cmd.ExtraFiles = []*os.File{inherited}
-	systemtest.Start(t, cmd)
-	return "http://" + front.Addr().String()
-}
 
 // shopper remembers what became of each item: true if it was acknowledged.
 type shopper struct {
@@ -83,20 +60,19 @@ func (s *shopper) checkCart(t *testing.T) {
 
 func TestAThousandShoppersLoseNothing(t *testing.T) {
 	t.Parallel()
-	haproxy := testenv.Program(t, "haproxy")
+	testenv.Program(t, "haproxy")
 	testenv.Descriptors(t, 6000)
 	// The race detector would leave no time for the shoppers; the other tests have it.
 	central := systemtest.Up(t, systemtest.Options{Plain: true, Config: fmt.Sprintf("[deploy]\nprobation = \"0s\"\n[central]\naddress = %q\nadmin_address = \"127.0.0.1:0\"\n", systemtest.FreeAddress(t))})
 	options, instances := make([]systemtest.Options, 2), make([]*systemtest.System, 2)
-	var replacements []string
+	var addresses []string
 	for i := range options {
 		address, agent := systemtest.FreeAddress(t), systemtest.FreeAddress(t)
 		options[i] = systemtest.Options{Plain: true, Home: t.TempDir(), Join: central.Central, Token: central.Token("admin"), Flags: []string{"--instance", fmt.Sprint("web", i)},
 			Config: fmt.Sprintf("[instance]\nagent_address = %q\n[[http.listeners]]\naddress = %q\n", agent, address)}
-		_, agentPort, _ := net.SplitHostPort(agent)
-		replacements = append(replacements, fmt.Sprintf("10.0.0.1%d:8000 agent-port 8200", i+1), address+" agent-port "+agentPort)
 		instances[i] = systemtest.Launch(t, options[i])
 		instances[i].AwaitOutput(`msg=joined `)
+		addresses = append(addresses, address)
 	}
 	releases := 0
 	deploy := func() {
@@ -105,7 +81,9 @@ func TestAThousandShoppersLoseNothing(t *testing.T) {
 	}
 	deploy()
 	central.Run("scale", "shop", "2")
-	url := startHAProxy(t, haproxy, replacements...)
+	front := systemtest.FreeAddress(t)
+	central.StartHAProxy("--https", "", "--functions", "", "--http", front)
+	url := "http://" + front
 
 	var acknowledged, failed atomic.Int64
 	var shopping sync.WaitGroup
@@ -132,7 +110,7 @@ func TestAThousandShoppersLoseNothing(t *testing.T) {
 				}
 				var tabs sync.WaitGroup
 				if tab := s.browser; tab.cookie != "" && n%4 == i%4 { // a second tab, which finds its own way to an instance
-					tab.url = "http://" + strings.Fields(replacements[1+2*(n/4%2)])[0]
+					tab.url = "http://" + addresses[n/4%2]
 					tabs.Go(func() { add(&tab, fmt.Sprintf("%d-%d-tab", i, n)) })
 				}
 				add(&s.browser, fmt.Sprintf("%d-%d", i, n))
