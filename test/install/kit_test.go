@@ -57,6 +57,7 @@ func boot(t *testing.T, files string) shell {
 	here := in(t, ".")
 	parent := here.run(`echo "$(findmnt -nt cgroup2 -o TARGET | head -1)$(sed -n 's/^0:://p' /proc/self/cgroup)"`)
 	cgroup := testenv.Must(os.MkdirTemp(parent, "weft-install-"))
+	testenv.Check(t, os.Chmod(cgroup, 0o755)) // it is the root of the host's cgroups
 	directory := testenv.Must(os.Open(cgroup))
 	defer directory.Close()
 	cmd := exec.Command("unshare", "--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup", "--kill-child", "sh", "testdata/boot", t.TempDir(), files)
