@@ -144,5 +144,10 @@ soak: build
 faults:
 	$(PURE) $(GO) run ./tools/faults $(FAULTS)
 
+# Stops instances behind HAProxy by a signal alone, which depends on time, under more load than make test.
+.PHONY: haproxy-test
+haproxy-test:
+	$(PURE) $(GO) test -count=1 -v ./test/haproxy -drain-delay 3s -pause 1ms
+
 clean:
 	rm -rf bin dist

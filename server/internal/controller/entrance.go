@@ -39,6 +39,9 @@ func (c *controller) entrance() *haproxy.Instance {
 		route = *known
 	}
 	e := &haproxy.Instance{Name: c.instance, Host: host, Number: c.config.Number, Network: route.String()}
+	if route.IsLoopback() { // it has no network yet
+		e.Network = netip.IPv4Unspecified().String()
+	}
 	c.reading(func() {
 		settings := c.front.HTTP
 		e.LivenessPath, e.ReadinessPath = settings.LivenessPath, settings.ReadinessPath

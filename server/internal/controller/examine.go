@@ -73,7 +73,7 @@ func foresee(parts Parts, settings config.Config) circumstances {
 		Workers: settings.App.Workers, Loops: settings.HTTP.Loops, MaxConnections: settings.HTTP.MaxConnections,
 	}
 	if then.User == 0 && settings.App.User == "" && parts != CentralOnly {
-		then.RootApps = []string{cmp.Or(settings.App.Name, "an application")}
+		then.RootApps = []string{cmp.Or(settings.App.Name, "every application")}
 	}
 	if !then.WantsFilter {
 		return then
@@ -188,7 +188,7 @@ func (e *examination) examineHost(c circumstances, settings config.Config) {
 	if c.WantsFilter {
 		e.Filter(c.NoFilter)
 	}
-	if c.Parts != Both || settings.Listen != "" {
+	if joined := cmp.Or(settings.Instance.Central, settings.Central.Address); joined != "" && !onLoopback(joined) {
 		e.Clock()
 	}
 	if c.Parts == CentralOnly {
