@@ -42,8 +42,9 @@ func TestGettingStarted(t *testing.T) {
 	shell.Dir = home
 	shell.Env = append(testenv.GoBuild().Env, "checkout="+docpage.Root(), "no_proxy=127.0.0.1",
 		"PATH="+filepath.Dir(systemtest.Build(t, "cmd/weft"))+":"+os.Getenv("PATH"),
-		// Weft's own modules are in the cache. Linking is quicker without symbols.
-		"GOPROXY=off", "GOSUMDB=off", "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false -ldflags=-s")
+		// Modules come from the cache where they can. Linking is quicker without symbols.
+		"GOPROXY=file://"+goEnv("GOMODCACHE")+"/cache/download,"+goEnv("GOPROXY"), "GOSUMDB=off",
+		"GOFLAGS="+goEnv("GOFLAGS")+" -buildvcs=false -ldflags=-s")
 	// A build on a busy machine can outlast the patience of systemtest, so only the test's own timeout bounds this.
 	transcript := testenv.Must(os.Create(filepath.Join(home, "transcript")))
 	defer transcript.Close()
@@ -61,6 +62,10 @@ func TestGettingStarted(t *testing.T) {
 			}
 		}
 	}
+}
+
+func goEnv(name string) string {
+	return strings.TrimSpace(string(testenv.Must(exec.Command("go", "env", name).Output())))
 }
 
 // shown matches a line of output as a page shows it, with "..." for what differs from run to run.
