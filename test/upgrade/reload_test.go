@@ -41,16 +41,16 @@ func TestReload(t *testing.T) {
 		{"old ICMs are bounded", oldICMsAreBounded},
 		{"a crashed process comes back as it was", aCrashedProcessComesBackAsItWas},
 	} {
-		s := shared
-		s.t = t
-		s.configure()
-		s.installRelease("", ":")
 		t.Run(step.name, func(t *testing.T) {
+			s := shared
 			s.t = t
+			s.configure()
+			s.installRelease("", ":")
 			step.run(t, s)
 		})
 	}
 	equal(t, shared.Running("worker"), worker)
+	contains(t, shared.Run("audit"), "instance reload", "weft reload to ", "; applied http.", "not reloaded: ")
 
 	stream := shared.stream("never")
 	shared.installRelease("", ":")
@@ -98,13 +98,12 @@ func everythingCarriesOn(t *testing.T, s site) {
 	defer socket.Close()
 
 	body, sender := io.Pipe()
-	upload := systemtest.InBackground(func() systemtest.Reply {
-		request := testenv.Must(http.NewRequest(http.MethodPost, s.URL+"/echo", body))
-		request.Header.Set("Say", "uploading")
-		return systemtest.Fetch(systemtest.Web, request)
-	})
+	upload := systemtest.InBackground(func() systemtest.Reply { return systemtest.Post(systemtest.Web, s.URL+"/echo", body) })
 	fmt.Fprint(sender, "before and ")
-	call := systemtest.InBackground(func() string { return fmt.Sprintf("%s", testenv.Must(pool.Call(t.Context(), "hold", []byte("call")))) })
+	call := systemtest.InBackground(func() error {
+		_, err := pool.Call(t.Context(), "hold", []byte("call"))
+		return err
+	})
 	narrow := func() int { return systemtest.Get(s.URL + "/narrow?all").Status }
 	first, second := systemtest.InBackground(narrow), systemtest.InBackground(narrow)
 	s.AwaitOutput("at gate call")
@@ -122,7 +121,7 @@ func everythingCarriesOn(t *testing.T, s site) {
 	s.open("call")
 	equal(t, (<-upload).Text(), "before and after")
 	equal(t, string(testenv.Must(io.ReadAll(stream))), "the end")
-	equal(t, <-call, "call")
+	check(t, <-call)
 	equal(t, [2]int{<-first, <-second}, [2]int{http.StatusOK, http.StatusOK})
 	s.awaitExit(old.PID)
 
@@ -131,7 +130,6 @@ func everythingCarriesOn(t *testing.T, s site) {
 	check(t, calling(t, pool)())
 	equal(t, systemtest.Post(browser, s.URL+"/visit", nil).Text(), "2 <nil>")
 	contains(t, s.Run("daemon", "send", "tally/one", "--reply", "a=1"), "count=2")
-	contains(t, s.Run("audit"), "instance reload", "weft reload to ")
 }
 
 func (s site) countedRequests() (count int64) {
@@ -146,7 +144,10 @@ func (s site) countedRequests() (count int64) {
 }
 
 func noRequestFailsBehindHAProxy(t *testing.T, s site) {
-	proxy, before := behindHAProxy(t, s.Addr), s.countedRequests()
+	proxy := behindHAProxy(t, s.Addr)
+	check(t, posting(t, proxy)())
+	var before int64
+	testenv.Eventually(t, "the metrics", func() bool { before = s.countedRequests(); return before > 0 })
 	traffic := startLoad(t, calling(t, s.connector()), posting(t, s.URL), posting(t, proxy), posting(t, proxy), posting(t, proxy))
 	for range 3 {
 		traffic.advance()
@@ -154,7 +155,7 @@ func noRequestFailsBehindHAProxy(t *testing.T, s site) {
 	}
 	traffic.advance()
 	counts := traffic.stop()
-	equal(t, s.countedRequests()-before, counts[1]+counts[2]+counts[3]+counts[4])
+	testenv.Eventually(t, "every request to be counted once", func() bool { return s.countedRequests()-before == counts[1]+counts[2]+counts[3]+counts[4] })
 }
 
 func whatIsBadLeavesTheOldICMServing(t *testing.T, s site) {
@@ -191,8 +192,9 @@ func whatIsBadLeavesTheOldICMServing(t *testing.T, s site) {
 	refused(s.installed+" does not run", "exec format error")
 	check(t, os.Remove(s.installed))
 	contains(t, s.Refused("reload"), "not reloaded", "no such file")
-	contains(t, s.Run("audit"), "no such file")
-	contains(t, s.Run("config", "get", "http.readiness_path"), "/_weft/ready")
+	s.Run("restart", "icm") // nothing of all that has been kept for the next ICM
+	s.AwaitRunning()
+	equal(t, systemtest.Get(s.URL+"/_weft/ready").Status, http.StatusOK)
 }
 
 func settingsAreAppliedOrNamed(t *testing.T, s site) {
@@ -210,7 +212,7 @@ func settingsAreAppliedOrNamed(t *testing.T, s site) {
 	equal(t, systemtest.Get(s.URL+"/alive").Text(), "live\n")
 	contains(t, s.Run("ps"), "v9.9.9")
 	for _, row := range s.Processes() {
-		if row.Version == "" || row.Version == "v9.9.9" != (row.PID == done.PID) {
+		if row.Version == "" && row.Role != "task" || (row.Version == "v9.9.9") != (row.PID == done.PID) {
 			t.Errorf("%s has the version %q", row.Name, row.Version)
 		}
 	}

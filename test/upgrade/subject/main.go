@@ -50,7 +50,6 @@ func main() {
 	http.HandleFunc("/open", func(_ http.ResponseWriter, r *http.Request) { close(gate(r.URL.RawQuery)) })
 	http.HandleFunc("/narrow", func(_ http.ResponseWriter, r *http.Request) { pass(r.URL.RawQuery) })
 	http.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) {
-		fmt.Print(r.Header.Get("Say"))
 		body, _ := io.ReadAll(r.Body) // the client checks what comes back
 		fmt.Fprintf(w, "%s", body)
 	})
