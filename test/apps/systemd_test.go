@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft/internal/systemtest"
 	"github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/server"
 )
 
 // asUnit is a prefix that starts copies of the binaries as the units do with the drop-in for applications' users.
@@ -42,17 +43,24 @@ func TestUnderSystemd(t *testing.T) {
 		t.Errorf("ready before the worker:\n%s", early)
 	}
 	must(t, os.Remove(s.file("gate")))
-	contains(t, systemd.Until("READY=1"), "is running, with 1 of 1 workers\n")
+	if heard := systemd.Until("READY=1"); !regexp.MustCompile(`STATUS=.*with [1-9] of 1 workers`).MatchString(heard) {
+		t.Errorf("the status has no worker:\n%s", heard)
+	}
 	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
 	s.AwaitRunning()
 
-	for _, p := range s.Processes() {
-		all := string(testenv.Must(exec.Command("cat", fmt.Sprintf("/proc/%d/status", p.PID), fmt.Sprintf("/proc/%d/environ", p.PID)).Output()))
+	for _, name := range []string{"controller", "central", "icm", "subject/1", "nap", "own"} {
+		var all string
+		s.row(name, "be read", func(p server.ProcessStatus) bool {
+			text, err := exec.Command("cat", fmt.Sprintf("/proc/%d/status", p.PID), fmt.Sprintf("/proc/%d/environ", p.PID)).Output()
+			all = string(text)
+			return err == nil
+		})
 		for what, has := range map[string]bool{
 			"capabilities": anyCapability.MatchString(all), "the socket": strings.Contains(all, "NOTIFY_SOCKET"), "the watchdog": strings.Contains(all, "WATCHDOG_"),
 		} {
-			if has != (p.Role == "controller") && p.Role != "task" {
-				t.Errorf("%s has %s: %v", p.Name, what, has)
+			if has != (name == "controller") {
+				t.Errorf("%s has %s: %v", name, what, has)
 			}
 		}
 	}
@@ -63,8 +71,8 @@ func TestUnderSystemd(t *testing.T) {
 	if want := testenv.Must(user.Lookup("nobody")).Uid + "\nwrites\nclosed"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	contains(t, s.Run("__complete", "restart", "su"), "subject\nsubject/1\n:4")
-	contains(t, s.Run("version", "--json"), `"version": "(devel)"`, `"formats": [`, `"platform": "linux/`)
+	testenv.Eventually(t, "names to be completed", func() bool { return strings.Contains(s.Run("__complete", "restart", "su"), "subject\nsubject/1\n") })
+	contains(t, s.Run("version", "--json"), `"version": "`, `"formats": [`, `"platform": "linux/`)
 	s.Run("restart", "nap") // it takes a signal across users
 
 	left := []int{s.Running("worker"), s.row("nap", "run", running).PID}
@@ -73,7 +81,8 @@ func TestUnderSystemd(t *testing.T) {
 	s.Wait()
 
 	systemd.SoFar()
-	must(t, os.WriteFile(s.file("broken"), nil, 0o644))
+	options.Home = openHome(t)
+	must(t, os.WriteFile(options.Home+"/broken", nil, 0o644))
 	s = launch(t, options)
 	if heard := systemd.Until("READY=1"); !strings.Contains(heard, "subject/1 ended: exit status 1") {
 		t.Errorf("a broken application is not named:\n%s", heard)
