@@ -12,7 +12,7 @@ import (
 	"github.com/weft/weft/server/app"
 )
 
-const maxSessionValues = 1000
+const maxSessionValues = 200
 
 // sessionSite keeps a request's body under so many names, and reads and changes what it has kept.
 func sessionSite() http.Handler {
@@ -48,7 +48,7 @@ func sessionOperations() []operation {
 	login := func(s *system, user string) step { return s.visit(sessionPath+"login/"+user, nil, nil, 0) }
 	return []operation{
 		{unit: "bytes", sizes: [...]int{10, 6000, 60_000}, jobs: usingSession(func(size int) (int, int) { return 1, size })},
-		{unit: "values", sizes: [...]int{1, 100, maxSessionValues}, jobs: usingSession(func(size int) (int, int) { return size, 10 })},
+		{unit: "values", sizes: [...]int{1, 20, maxSessionValues}, jobs: usingSession(func(size int) (int, int) { return size, 10 })},
 		{unit: "sessions", sizes: [...]int{100, 3000, 30_000}, grow: adding(128, func(ctx context.Context, s *system, n int) error {
 			return login(s, "user"+strconv.Itoa(n))(ctx)
 		}), jobs: []job{

@@ -7,7 +7,7 @@ import (
 )
 
 func (k *Keeper) write(c *claim, seq uint64, session *protocol.Session) {
-	change := Change{Name: c.seat.Name, Session: session, New: !c.exists, SameExpiry: c.exists && session != nil && session.Expires == c.expires}
+	change := Change{Name: c.seat.Name, Session: session, New: !c.exists, SameIndexed: c.exists && session != nil && session.Expires == c.expires && session.User == c.user}
 	c.state, k.writes, k.changes = stateWriting, append(k.writes, write{c, seq}), append(k.changes, change)
 	k.growth[change.App] += change.Growth()
 }
@@ -87,7 +87,7 @@ func (k *Keeper) storeWrites() (ended []*Ending) {
 func (k *Keeper) stored(c *claim, change Change) {
 	k.counts[change.App] += change.Growth()
 	if c.exists = change.Session != nil; c.exists {
-		c.expires = change.Session.Expires
+		c.expires, c.user = change.Session.Expires, change.Session.User
 	} else {
 		k.locks.UnlockAll(change.Name)
 	}
@@ -121,7 +121,7 @@ func (k *Keeper) readForGrants() {
 
 func (k *Keeper) seatHolder(c *claim, session *protocol.Session) {
 	if c.state, c.exists = stateHeld, session != nil; c.exists {
-		c.expires = session.Expires
+		c.expires, c.user = session.Expires, session.User
 	} else {
 		k.locks.UnlockAll(c.seat.Name) // a crash, or a write in doubt, can come between a session's end and that of its locks
 	}

@@ -27,9 +27,9 @@ type Name struct {
 // Change stores a session, or without one deletes it.
 type Change struct {
 	Name
-	Session    *protocol.Session
-	New        bool
-	SameExpiry bool // as is stored
+	Session     *protocol.Session
+	New         bool
+	SameIndexed bool // the expiry and the user are as stored
 }
 
 // Growth returns by how much a change alters the number of sessions.
@@ -100,6 +100,7 @@ type claim struct {
 
 	exists   bool // from stateHeld on
 	expires  int64
+	user     string
 	recalled bool
 }
 

@@ -45,7 +45,7 @@ func (w *world) Write(changes []keeper.Change) error {
 	seen := map[keeper.Name]bool{}
 	for _, c := range changes {
 		stored := w.stored(c.Name)
-		if seen[c.Name] || c.New != (stored == nil) || c.SameExpiry && stored.Expires != c.Session.Expires {
+		if seen[c.Name] || c.New != (stored == nil) || c.SameIndexed && (stored.Expires != c.Session.Expires || stored.User != c.Session.User) {
 			w.t.Fatalf("the change %+v does not fit %+v", c, stored)
 		}
 		seen[c.Name] = true

@@ -24,6 +24,9 @@ const (
 	pageRows       = 1000
 )
 
+// indexByUser is no migration, so that an earlier release can still open the database. Without it, finding a user's sessions reads all.
+const indexByUser = `CREATE INDEX IF NOT EXISTS sessions_by_user ON sessions (user_name, app, number) WHERE user_name <> ''`
+
 // statement has a text for each size.
 type statement struct {
 	texts      [statementSizes]string
@@ -41,14 +44,14 @@ func newStatement(argsPerRow int, text func(rows int) string) *statement {
 func upsert(alsoSet string) *statement {
 	return newStatement(columns, func(rows int) string {
 		return `INSERT INTO sessions (app, number, user_name, created_ms, used_ms, expires_ms, data) VALUES ` + store.Placeholders(rows, columns) +
-			` ON CONFLICT (app, number) DO UPDATE SET user_name = excluded.user_name, used_ms = excluded.used_ms, data = excluded.data` + alsoSet
+			` ON CONFLICT (app, number) DO UPDATE SET used_ms = excluded.used_ms, data = excluded.data` + alsoSet
 	})
 }
 
 var (
-	putAll = upsert(", expires_ms = excluded.expires_ms")
-	// putKeepingExpiry spares the index, and serves most writes.
-	putKeepingExpiry = upsert("")
+	putAll = upsert(", user_name = excluded.user_name, expires_ms = excluded.expires_ms")
+	// putUnindexed spares the indexes, and serves most writes.
+	putUnindexed = upsert("")
 )
 
 func (s *statement) run(tx *store.Tx, args []any) error {
@@ -83,6 +86,9 @@ func (s *Store) Recover() (_ map[string]int, err error) {
 		if s.fence.Token, err = s.newToken(s.life); err != nil {
 			return nil, err
 		}
+		if err := s.db.Fenced(s.life, s.fence, func(tx *store.Tx) error { _, err := tx.Exec(indexByUser); return err }); err != nil {
+			s.log.Debug("sessions have no index by user until the next start", "error", err)
+		}
 	}
 	if err := s.db.Fenced(s.life, s.fence, func(*store.Tx) error { return nil }); err != nil {
 		return nil, err
@@ -111,13 +117,13 @@ func Count(ctx context.Context, db *store.Store) (map[string]int, error) {
 
 // Write makes changes in one fenced transaction.
 func (s *Store) Write(changes []keeper.Change) error {
-	var whole, sameExpiry []any
+	var whole, sameIndexed []any
 	deleted, growth := map[string][]any{}, map[string]int{}
 	for _, c := range changes {
 		growth[c.App] += c.Growth()
 		into := &whole
-		if c.SameExpiry {
-			into = &sameExpiry
+		if c.SameIndexed {
+			into = &sameIndexed
 		}
 		if row := c.Session; row == nil {
 			deleted[c.App] = append(deleted[c.App], int64(c.Key))
@@ -126,7 +132,7 @@ func (s *Store) Write(changes []keeper.Change) error {
 		}
 	}
 	err := s.db.Fenced(s.life, s.fence, func(tx *store.Tx) error {
-		err := errors.Join(putAll.run(tx, whole), putKeepingExpiry.run(tx, sameExpiry))
+		err := errors.Join(putAll.run(tx, whole), putUnindexed.run(tx, sameIndexed))
 		exec := func(query string, args ...any) { _, err = tx.Exec(query, args...) } // after a failure, all fail
 		for app, keys := range deleted {
 			for group := range slices.Chunk(keys, keysPerRead) {
@@ -223,7 +229,7 @@ func (s *Store) List(ctx context.Context, filter protocol.SessionFilter) (page p
 		and("number = $%d", int64(filter.Handle))
 	}
 	if filter.User != "" {
-		and("user_name = $%d", filter.User)
+		and("user_name = $%d AND user_name <> ''", filter.User) // the second part admits indexByUser
 	}
 	err = s.db.Each(ctx, func(rows *sql.Rows) error {
 		var info protocol.SessionInfo

@@ -78,9 +78,10 @@ func TestStore(t *testing.T) {
 		}
 		testenv.Check(t, s.Write(changes))
 
-		want[names[1]].User, want[names[2]].Expires = "alice", 5
+		want[names[1]].User, want[names[2]].Expires, want[names[3]].Used = "alice", 5, 3
 		delete(want, names[0])
-		testenv.Check(t, s.Write([]keeper.Change{{Name: names[0]}, {Name: names[1], Session: want[names[1]], SameExpiry: true}, {Name: names[2], Session: want[names[2]]}}))
+		testenv.Check(t, s.Write([]keeper.Change{{Name: names[0]}, {Name: names[1], Session: want[names[1]]}, {Name: names[2], Session: want[names[2]]},
+			{Name: names[3], Session: want[names[3]], SameIndexed: true}}))
 		if !reflect.DeepEqual(testenv.Must(s.Read(names)), want) {
 			t.Error("the sessions did not come back as they were written")
 		}
