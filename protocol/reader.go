@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/s2"
 
@@ -40,13 +41,14 @@ func endFrame(buf []byte, start int, h Header) []byte {
 type Reader struct {
 	source     io.Reader
 	limit      int
-	buf        []byte
+	buf, small []byte
 	start, end int
 }
 
 // NewReader returns a Reader. Until a handshake on it succeeds, it accepts only small frames.
 func NewReader(source io.Reader) *Reader {
-	return &Reader{source: source, limit: maxHandshakePayload, buf: make([]byte, readerSize)}
+	small := make([]byte, readerSize)
+	return &Reader{source: source, limit: maxHandshakePayload, buf: small, small: small}
 }
 
 // Next returns the next frame that has been read in whole, if there is one.
@@ -116,9 +118,10 @@ func (r *Reader) Fill() error {
 	rest := r.buf[r.start:r.end]
 	switch {
 	case len(rest) == len(r.buf):
-		r.buf = make([]byte, min(2*len(r.buf), HeaderSize+r.limit))
+		r.enlarge()
 	case len(rest) == 0 && len(r.buf) > readerSize:
-		r.buf = make([]byte, readerSize)
+		largeBuffers.Put(new(r.buf))
+		r.buf = r.small
 	case r.start == 0:
 		rest = nil // already in place
 	}
@@ -129,6 +132,21 @@ func (r *Reader) Fill() error {
 		return nil
 	}
 	return err
+}
+
+// largeBuffers pass from one large frame to the next, so that an idle connection holds none.
+var largeBuffers sync.Pool
+
+// enlarge replaces the buffer, which the start of one frame fills. New memory grows with what has arrived, not with what is announced.
+func (r *Reader) enlarge() {
+	const growth = 8
+	_, length := CutHeader(r.buf)
+	size := min(growth*len(r.buf), HeaderSize+min(int(length), r.limit)+readerSize)
+	if spare, found := largeBuffers.Get().(*[]byte); found && len(*spare) >= size {
+		r.buf = *spare
+	} else {
+		r.buf = make([]byte, size)
+	}
 }
 
 // Read waits for the next frame.

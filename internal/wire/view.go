@@ -1,6 +1,9 @@
 package wire
 
-import "unsafe"
+import (
+	"strings"
+	"unsafe"
+)
 
 // View is Text for reading, without the copy. The result changes when the input does.
 func View[T ~string](c *Codec, v *T) {
@@ -28,3 +31,14 @@ func TextOf(memory []byte) string { return unsafe.String(unsafe.SliceData(memory
 
 // BytesOf returns a text's own memory, for reading.
 func BytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
+// Unzeroed is make([]byte, 0, room) for a caller that will append exactly so much, and spares clearing it first.
+func Unzeroed(room int) []byte {
+	if room == 0 {
+		return nil
+	}
+	var memory strings.Builder // the one way to such memory
+	memory.Grow(room)
+	memory.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(memory.String()), room)[:0]
+}

@@ -24,6 +24,12 @@ func (q *Queue) Append(p []byte) {
 	q.buf = append(q.buf, p...)
 }
 
+// Room returns n bytes after the end of the queue. Appending a start of them costs nothing, as Go skips a copy onto itself.
+func (q *Queue) Room(n int) []byte {
+	q.Grow(n)
+	return q.buf[len(q.buf):][:n]
+}
+
 // Grow makes room for n more bytes.
 func (q *Queue) Grow(n int) {
 	if n > cap(q.buf)-len(q.buf) {

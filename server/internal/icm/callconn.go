@@ -17,6 +17,8 @@ const (
 	congested = 1 << 20
 	// batchSize is how much output is worth a write before the event is over, while it is still in the cache.
 	batchSize = 64 << 10
+	// inputReadSize is the most that one read takes of a large input.
+	inputReadSize = 256 << 10
 	// readsPerTurn bounds the reads of one connection before others get a turn.
 	readsPerTurn     = 4
 	handshakeTimeout = 10 * time.Second
@@ -65,7 +67,7 @@ func (c *callConn) ready(happened events) {
 			c.loop.resumeLater(c.fd)
 			break
 		}
-		data, ok := c.receive()
+		data, ok := c.receiveInto(c.room())
 		switch {
 		case !ok || c.atEOF:
 			c.close()
@@ -76,6 +78,14 @@ func (c *callConn) ready(happened events) {
 	if c.phase != closed {
 		c.loop.deadlines[c.fd] = c.loop.now + 1
 	}
+}
+
+// room is where the next read goes. The middle of a large input goes to where parse would copy it.
+func (c *callConn) room() []byte {
+	if c.filling == nil || c.remaining < readSize {
+		return c.loop.received
+	}
+	return c.filling.request.Room(min(c.remaining, inputReadSize))
 }
 
 // take parses bytes where they were received, unless the start of a header or a handshake comes before them.

@@ -44,8 +44,9 @@ func (s *socket) note(happened events) {
 }
 
 // receive reads once, into the loop's buffer. It reports false if the connection is broken.
-func (s *socket) receive() (data []byte, ok bool) {
-	buf := s.loop.received
+func (s *socket) receive() (data []byte, ok bool) { return s.receiveInto(s.loop.received) }
+
+func (s *socket) receiveInto(buf []byte) (data []byte, ok bool) {
 	s.kernel.BeforeRead()
 	n, errno := receive(s.fd, buf)
 	switch {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/internal/wire"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/control"
 	"github.com/weft/weft/server/internal/counters"
@@ -137,7 +138,7 @@ func (k *link) begin(frame protocol.Frame, arrived *exchangeList) error {
 	start, continues := k.partial[frame.Stream]
 	if continues || frame.Flags.Has(protocol.FlagMore) {
 		if !continues && frame.Type == protocol.TypeLinkCall {
-			start = make([]byte, 0, protocol.LinkCallLength(payload))
+			start = wire.Unzeroed(protocol.LinkCallLength(payload))
 		}
 		payload = append(start, payload...)
 		if frame.Flags.Has(protocol.FlagMore) {
