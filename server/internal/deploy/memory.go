@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/weft/weft/server/internal/priority"
 )
 
 const (
@@ -16,6 +18,11 @@ const (
 
 // returnMemory gives back what moving a binary took. Idle central services would otherwise keep it.
 func (s *Service) returnMemory() {
+	defer func() {
+		if s.moving.Swap(false) {
+			priority.GiveWay(false)
+		}
+	}()
 	if s.life.Err() != nil {
 		return
 	}

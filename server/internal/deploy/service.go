@@ -37,6 +37,7 @@ type Service struct {
 	shelf   *binaries.Shelf
 	known   knownInstances
 	untidy  chan struct{}
+	moving  atomic.Bool
 	moved   *time.Timer // runs returnMemory after the last chunk
 
 	loaded   chan struct{} // closed once shelf and view are there

@@ -54,9 +54,8 @@ func (s *Service) readChunk(ctx context.Context, input []byte) ([]byte, error) {
 // transfer marks a call that moves or checks a binary, until it calls the result.
 func (s *Service) transfer() (done func()) {
 	s.moved.Stop()
-	resume := priority.GiveWay()
-	return func() {
-		resume()
-		s.moved.Reset(transferPause)
+	if !s.moving.Swap(true) {
+		priority.GiveWay(true) // all threads: reading the chunks and collecting them is as much work as the calls
 	}
+	return func() { s.moved.Reset(transferPause) }
 }

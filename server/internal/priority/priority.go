@@ -4,7 +4,6 @@ package priority
 
 import (
 	"os"
-	"runtime"
 	"strconv"
 	"time"
 
@@ -29,17 +28,14 @@ func Threads() (ids []int) {
 	return ids
 }
 
-// change returns the attributes that the thread had, or nil if it keeps them.
-func change(thread int, edit func(*unix.SchedAttr)) *unix.SchedAttr {
+func change(thread int, edit func(*unix.SchedAttr)) {
 	before, err := unix.SchedGetAttr(thread, 0)
 	if err != nil || before.Policy != unix.SCHED_NORMAL {
-		return nil
+		return
 	}
 	after := unix.SchedAttr{Policy: before.Policy, Nice: before.Nice}
-	if edit(&after); unix.SchedSetAttr(thread, &after, 0) != nil {
-		return nil
-	}
-	return before
+	edit(&after)
+	_ = unix.SchedSetAttr(thread, &after, 0)
 }
 
 // Batch keeps this process's threads, later ones too, from interrupting the thread that wakes them.
@@ -60,15 +56,14 @@ func Background() {
 	}
 }
 
-// GiveWay has the calling goroutine run in short slices, until it calls the result. Its share
+// GiveWay has this process run in short slices, or with false in the usual ones again. Its share
 // of the CPU stays, since a thread without privilege could not get that back.
-func GiveWay() (done func()) {
-	runtime.LockOSThread()
-	before := change(0, func(a *unix.SchedAttr) { a.Runtime = shortSlice })
-	return func() {
-		if before != nil {
-			_ = unix.SchedSetAttr(0, before, 0)
-		}
-		runtime.UnlockOSThread()
+func GiveWay(short bool) {
+	for _, thread := range Threads() {
+		change(thread, func(a *unix.SchedAttr) {
+			if short {
+				a.Runtime = shortSlice
+			}
+		})
 	}
 }

@@ -14,9 +14,9 @@ func own() unix.SchedAttr { return *testenv.Must(unix.SchedGetAttr(0, 0)) }
 func TestGivingWayEnds(t *testing.T) {
 	runtime.LockOSThread()
 	before := own()
-	done := GiveWay()
+	GiveWay(true)
 	during := own()
-	done()
+	GiveWay(false)
 	// A kernel without slices of a thread's choice reports none.
 	if hasSlices := before.Runtime != 0 && before.Policy == unix.SCHED_NORMAL; hasSlices && during.Runtime != shortSlice {
 		t.Errorf("the slice was %d ns", during.Runtime)
