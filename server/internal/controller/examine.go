@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/weft/weft/internal/loopback"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/doctor"
 	"github.com/weft/weft/server/internal/icm"
@@ -188,7 +189,7 @@ func (e *examination) examineHost(c circumstances, settings config.Config) {
 	if c.WantsFilter {
 		e.Filter(c.NoFilter)
 	}
-	if joined := cmp.Or(settings.Instance.Central, settings.Central.Address); joined != "" && !onLoopback(joined) {
+	if joined := cmp.Or(settings.Instance.Central, settings.Central.Address); joined != "" && !loopback.Address(joined) {
 		e.Clock()
 	}
 	if c.Parts == CentralOnly {
