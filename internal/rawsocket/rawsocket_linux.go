@@ -13,6 +13,7 @@ import (
 
 // Wrap returns a connection that behaves as socket does. If there is nothing to
 // read, it calls poll, if that is not nil, and sleeps unless poll returns true.
+// After a Wrap with poll, any other reader of the socket must get it from Unwrap.
 func Wrap(socket net.Conn, poll func(fd uintptr) bool) net.Conn {
 	switch socket.(type) {
 	case *net.TCPConn, *net.UnixConn:
@@ -33,6 +34,7 @@ type conn struct {
 	raw     syscall.RawConn
 	poll    func(fd uintptr) bool
 	in, out transfer
+	muted   bool // in's mutex guards it
 }
 
 // transfer is the state of one Read or Write, kept here so that neither allocates.
@@ -65,10 +67,23 @@ func (t *transfer) call(trap, fd, flags uintptr) {
 	}
 }
 
+// receive mutes the socket for as long as polling finds its bytes. Otherwise
+// each arrival would also wake the thread that waits in Go's epoll, for nothing.
 func (c *conn) receive(fd uintptr) bool {
-	if c.in.call(unix.SYS_RECVFROM, fd, 0); c.in.errno == unix.EAGAIN && c.poll != nil && c.poll(fd) {
-		c.in.call(unix.SYS_RECVFROM, fd, 0)
+	if c.tryReceive(fd) {
+		return true
 	}
+	found := c.poll != nil && c.poll(fd) && c.tryReceive(fd)
+	if found == c.muted {
+		return found
+	}
+	c.muted = found
+	mute(fd, found)
+	return found || c.tryReceive(fd) // what came while it was muted has woken nobody
+}
+
+func (c *conn) tryReceive(fd uintptr) bool {
+	c.in.call(unix.SYS_RECVFROM, fd, 0)
 	return c.in.errno != unix.EAGAIN
 }
 
@@ -89,13 +104,6 @@ func (c *conn) Read(buf []byte) (int, error) {
 }
 
 func (c *conn) Write(buf []byte) (int, error) { return c.out.run(buf, "write", c.raw.Write) }
-
-// Readable reports whether a read would return at once. It does not lock the socket, and so does not hold up the sender.
-func Readable(fd uintptr) bool {
-	poll, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.Timespec{}
-	ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
-	return errno == 0 && ready != 0
-}
 
 // Ring adds 1 to an eventfd that does not block, and reports whether it could.
 func Ring(fd uintptr) bool {

@@ -62,7 +62,7 @@ func (c *connection) serveDaemons(opening protocol.DaemonOpening) error {
 		}
 	}
 	if _, secured := c.stream.(*tls.Conn); !secured {
-		c.stream = kernelwatch.Transfer(c.stream, rawsocket.Wrap(c.socket, nil))
+		c.stream = kernelwatch.Transfer(c.stream, rawsocket.Wrap(rawsocket.Unwrap(c.socket), nil))
 	}
 	return c.server.daemons.ServeConnection(c.socket, c.stream, peer)
 }

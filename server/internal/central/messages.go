@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/enqueue"
@@ -80,7 +81,7 @@ func (c *connection) leaveLocks(id protocol.LeaseID) (*enqueue.Lease, error) {
 		return nil, protocol.Errorf(protocol.CodeForbidden, "the lease was not opened on a connection with this token")
 	}
 	if _, secured := c.stream.(*tls.Conn); !secured {
-		c.stream = kernelwatch.Transfer(c.stream, c.socket) // which can write many buffers in one call
+		c.stream = kernelwatch.Transfer(c.stream, rawsocket.Unwrap(c.socket)) // which can write many buffers in one call
 	}
 	return lease, nil
 }

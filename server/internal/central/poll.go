@@ -42,7 +42,7 @@ func (p *poller) poll(fd uintptr) bool {
 		return false
 	}
 	for began := time.Now(); time.Since(began) < pollFor; {
-		if rawsocket.Readable(fd) {
+		if rawsocket.Arrived(fd) {
 			p.penalty /= 2
 			return true
 		}
