@@ -236,7 +236,6 @@ func (c *Client) start(call *call) {
 			c.askAgain(call.owner, call.request.Type)
 		}
 		c.submit(call)
-		// Many callers go in two halves, so that the server works on one while this process works on the other.
 		if l := c.link; l != nil && (c.active == 1 || l.queued >= l.share) && len(l.out) <= maxDirect && !l.writing {
 			c.flush(l)
 		} else if l != nil {

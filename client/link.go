@@ -26,9 +26,11 @@ type link struct {
 
 	out, spare []byte
 	queued     int // calls in out
-	share      int // half the calls that were in flight when replies last came
+	share      int // how many are worth a write while more may be coming
 	writing    bool
 	gathering  bool // the writer has been told of out
+
+	lastAnswered uint64 // the highest Seq
 
 	heard       bool // a frame, since the last pulse
 	quietPulses int
@@ -209,11 +211,12 @@ func (c *Client) serve(l *link) {
 func (c *Client) dispatch(l *link) error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	l.share = max(minShare, c.active/2)
+	active, waited := c.active, false
 	var reply protocol.Reply
 	for {
 		frame, ok, err := l.reader.Next()
 		if !ok {
+			l.share = shareOf(active, active-c.active, waited)
 			return err
 		}
 		if l.heard = true; frame.Type == protocol.TypeCluster {
@@ -240,11 +243,21 @@ func (c *Client) dispatch(l *link) error {
 		case reply.Event != nil:
 			c.observe(&reply)
 		case reply.Stream != 0:
+			waited, l.lastAnswered = waited || reply.Seq < l.lastAnswered, max(l.lastAnswered, reply.Seq)
 			c.answer(&reply)
 		case reply.Seq == c.renewal.seq && reply.Err == nil:
 			c.renewed(c.renewal.sent)
 		}
 	}
+}
+
+// shareOf returns a link's share after some of the active calls were answered. waited says that a later call had overtaken one.
+func shareOf(active, answered int, waited bool) int {
+	if waited && answered <= 2 {
+		return 1 // a lock is going from hand to hand, and the others wait for its release
+	}
+	// Many callers go in two halves, so that the server works on one while this process works on the other.
+	return max(minShare, active/2)
 }
 
 // writeQueued writes for callers that are not alone, so that their requests share a system call.
@@ -257,8 +270,8 @@ func (c *Client) writeQueued(ctx context.Context, l *link) {
 		}
 		c.mutex.Lock()
 		// The other callers that can run add their requests first.
-		for seen := 0; l.queued > seen && len(l.out) <= maxDirect; {
-			seen = l.queued
+		for seen := uint64(0); l.queued > 0 && c.seq != seen && len(l.out) <= maxDirect; {
+			seen = c.seq // unlike queued, it does not start again when a caller writes
 			c.mutex.Unlock()
 			runtime.Gosched()
 			c.mutex.Lock()
