@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -26,6 +27,7 @@ type Store struct {
 
 	writing sync.Mutex // taken before mutex
 	block   []byte
+	ahead   atomic.Pointer[pendingSync] // of the last StoreAhead
 
 	mutex sync.RWMutex
 	content
@@ -72,6 +74,8 @@ func (s *Store) keepUp() {
 
 // Close must follow the end of every other call.
 func (s *Store) Close() error {
+	s.writing.Lock() // the sync of StoreAhead may still run
+	defer s.writing.Unlock()
 	close(s.closed)
 	s.running.Wait()
 	return s.journal.Close()
@@ -81,12 +85,30 @@ func (s *Store) Close() error {
 func (s *Store) write(encode func([]byte) []byte, change func()) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	s.block = encode(s.block[:0])
-	err := s.journal.Append(s.block)
+	err := s.appendBlock(encode)
 	if err == nil {
-		err = s.journal.Sync()
+		err = s.sync()
 	}
 	if err != nil {
+		return err
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	change()
+	return nil
+}
+
+func (s *Store) appendBlock(encode func([]byte) []byte) error {
+	s.block = encode(s.block[:0])
+	err := s.journal.Append(s.block)
+	if err != nil {
+		s.failed(err)
+	}
+	return err
+}
+
+func (s *Store) sync() error {
+	if err := s.journal.Sync(); err != nil {
 		s.failed(err)
 		return err
 	}
@@ -94,9 +116,6 @@ func (s *Store) write(encode func([]byte) []byte, change func()) error {
 	case s.written <- struct{}{}:
 	default:
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	change()
 	return nil
 }
 
@@ -105,16 +124,20 @@ func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 
 // StoreLogs implements raft.LogStore.
 func (s *Store) StoreLogs(entries []*raft.Log) error {
-	return s.write(func(block []byte) []byte {
-		for _, e := range entries {
-			block = appendEntry(block, entryOf(e))
-		}
-		return block
-	}, func() {
-		for _, e := range entries {
-			s.add(entryOf(e))
-		}
-	})
+	return s.write(func(block []byte) []byte { return appendEntries(block, entries) }, func() { s.addAll(entries) })
+}
+
+func appendEntries(block []byte, entries []*raft.Log) []byte {
+	for _, e := range entries {
+		block = appendEntry(block, entryOf(e))
+	}
+	return block
+}
+
+func (s *Store) addAll(entries []*raft.Log) {
+	for _, e := range entries {
+		s.add(entryOf(e))
+	}
 }
 
 // DeleteRange implements raft.LogStore, which deletes only from either end.

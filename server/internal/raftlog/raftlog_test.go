@@ -5,9 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	"github.com/weft/weft/internal/testenv"
@@ -51,7 +53,11 @@ func TestTheStoreMatchesAModelThroughRestartsAndCompaction(t *testing.T) {
 				next, model = next+10, nil
 			}
 			entry := raft.Log{Index: next, Term: term, Data: slices.Repeat([]byte{byte(i)}, 1+size*32)}
-			testenv.Check(t, s.StoreLog(&entry))
+			if kind%2 == 0 {
+				testenv.Check(t, s.StoreAhead([]*raft.Log{&entry}))
+			} else {
+				testenv.Check(t, s.StoreLog(&entry))
+			}
 			next, model = next+1, append(model, entry)
 		}
 		first, last := s.Span()
@@ -66,6 +72,36 @@ func TestTheStoreMatchesAModelThroughRestartsAndCompaction(t *testing.T) {
 		}
 	}
 	testenv.Check(t, s.Close())
+}
+
+func TestAnEntryThatIsStoredAheadCountsOnlyAfterItsSync(t *testing.T) {
+	dir, failures := t.TempDir(), make(chan error, 4)
+	s := testenv.Must(Open(dir, func(err error) { failures <- err }))
+	defer s.Close()
+	testenv.Check(t, s.StoreAhead([]*raft.Log{{Index: 1}}))
+	testenv.Check(t, s.AwaitSync(1))
+
+	breakFilesIn(t, dir) // only the sync reports a failed write
+	testenv.Check(t, s.StoreAhead([]*raft.Log{{Index: 2}}))
+	testenv.Check(t, s.GetLog(2, new(raft.Log)))
+	if s.AwaitSync(2) == nil || <-failures == nil {
+		t.Error("an entry counts although its sync has failed")
+	}
+	if s.StoreAhead([]*raft.Log{{Index: 3}}) == nil || s.SetUint64([]byte("term"), 2) == nil || s.AwaitSync(2) == nil {
+		t.Error("the store goes on after a failed sync")
+	}
+	testenv.Check(t, s.AwaitSync(1))
+}
+
+// breakFilesIn has this process's descriptors of a directory's files refuse every write.
+func breakFilesIn(t *testing.T, dir string) {
+	readOnly := testenv.Must(os.Open(os.DevNull))
+	defer readOnly.Close()
+	for _, entry := range testenv.Must(os.ReadDir("/proc/self/fd")) {
+		if path, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil && filepath.Dir(path) == testenv.Must(filepath.EvalSymlinks(dir)) {
+			testenv.Check(t, unix.Dup3(int(readOnly.Fd()), testenv.Must(strconv.Atoi(entry.Name())), unix.O_CLOEXEC))
+		}
+	}
 }
 
 func TestDamageToTheLastEntryOfAKilledMemberIsFound(t *testing.T) {

@@ -104,7 +104,7 @@ func (n *Node) startRaft() (err error) {
 	started := make(chan struct{})
 	go func() { // on a goroutine of its own, for the sake of votes
 		defer close(started)
-		n.raft, err = raft.NewRaft(config, n.state, n.storage.log, votes{n.storage.log}, n.storage, n.transport)
+		n.raft, err = raft.NewRaft(config, n.state, overlappingLog{n.storage.log, n.transport}, votes{n.storage.log}, n.storage, n.transport)
 	}()
 	if <-started; n.raft == nil {
 		n.transport.Close()

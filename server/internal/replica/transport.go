@@ -74,7 +74,10 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 					c.index = request.Entries[len(request.Entries)-1].Index
 				}
 			})
-			return nil
+			if len(request.Entries) == 0 {
+				return nil
+			}
+			return n.storage.log.AwaitSync(request.Entries[len(request.Entries)-1].Index) // see overlappingLog
 		}
 		if isHeartbeat := request.LeaderCommitIndex == 0 && len(request.Entries) == 0; isHeartbeat || !waits.Sleep(n.life, n.options.ElectionTimeout/10) {
 			return err
