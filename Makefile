@@ -28,7 +28,7 @@ RACED := $(if $(RACE),$(RACE) $(foreach pattern,$(shell cat internal/systemtest/
 TESTING := -p 4 -vet=off -exec 'env -u GOGC -u GOMEMLIMIT GORACE=atexit_sleep_ms=0'
 TEST := WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(CHECKING) $(GO) test
 
-.PHONY: build binaries run generate tools compile test check cross lint fuzz bench soak faults clean
+.PHONY: build binaries run generate tools compile test test-root test-console test-bench check cross lint fuzz bench soak faults clean
 .PHONY: docs/cli.md dist install-test
 
 build: binaries
@@ -68,10 +68,18 @@ compile:
 	$(CHECKING) $(PURE) $(GO) list -C bench -export -test ./... >/dev/null
 	$(CHECKING) $(GO) list -C test/console $(RACED) -export -test ./... >/dev/null
 
-# Of the harness, only the load generator gets the race detector, which would compile every peer's client again.
+# A module that fails does not keep the next from being tested.
 test:
+	@$(MAKE) --no-print-directory -k test-root test-console test-bench
+
+test-root:
 	$(TEST) $(RACED) $(TESTING) ./...
+
+test-console:
 	$(TEST) -C test/console $(RACED) $(TESTING) ./...
+
+# Of the harness, only the load generator gets the race detector, which would compile every peer's client again.
+test-bench:
 	$(PURE) $(TEST) -C bench $(TESTING) ./...
 	$(TEST) -C bench $(RACED) $(TESTING) ./internal/load
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/bench/internal/report"
+	"github.com/weft/weft/bench/internal/servers"
 	"github.com/weft/weft/internal/testenv"
 )
 
@@ -34,6 +35,9 @@ func TestMain(m *testing.M) {
 	build.Dir = ".."
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building weft: %v\n%s", err, output))
+	}
+	if output, err := testenv.GoBuild("-ldflags=-s -w", "-o", buildDir, "./"+servers.Launcher).CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("building the launcher: %v\n%s", err, output))
 	}
 	self, err := os.Executable()
 	if err == nil {

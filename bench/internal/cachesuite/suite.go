@@ -29,7 +29,7 @@ type contender struct {
 
 func (s *suite) scenarios() []contest.Scenario {
 	timed := func(name, title string, w workload) contest.Scenario {
-		return contest.Scenario{Name: name, Title: title, Rounds: 15, RoundLength: 100 * time.Millisecond, Play: s.speed(w), Once: w.callers == 1}
+		return contest.Scenario{Name: name, Title: title, Rounds: 15, RoundLength: 60 * time.Millisecond, Play: s.speed(w), Once: w.callers == 1}
 	}
 	return []contest.Scenario{
 		timed("hit", "Hits of 100 B among 10,000 keys, one caller", workload{keys: 10_000, size: 100, callers: 1}),

@@ -82,7 +82,7 @@ func key(canvas draw.Canvas, names []string, mark func(i int, at vg.Point)) draw
 	style := text.Style{Color: color.Black, Font: sans(9), Handler: plot.DefaultTextHandler, YAlign: text.YCenter}
 	at := vg.Point{X: canvas.Min.X, Y: canvas.Max.Y - lineHeight/2}
 	for i, name := range names {
-		length := style.Width(name) + 20
+		length := 1.15*style.Width(name) + 20
 		if at.X+length > canvas.Max.X {
 			at = vg.Point{X: canvas.Min.X, Y: at.Y - lineHeight}
 		}

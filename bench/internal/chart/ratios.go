@@ -56,7 +56,8 @@ func SaveRatios(path, axis string, ratios []Ratio) error {
 	p.X.Label.Text, p.X.Scale, p.X.Tick.Marker = axis, plot.LogScale{}, plot.TickerFunc(roundTicks)
 	p.X.Min, p.X.Max = min(p.X.Min/1.1, 0.5), max(p.X.Max*1.1, 2)
 	return save(path, vg.Length(len(lines))*lineHeight+65, func(canvas draw.Canvas) {
-		p.Draw(key(canvas, kinds, func(i int, at vg.Point) { canvas.DrawGlyph(dot(i), at) }))
+		area := key(canvas, kinds, func(i int, at vg.Point) { canvas.DrawGlyph(dot(i), at) })
+		p.Draw(draw.Crop(area, 3*margin, 0, 0, 0)) // the reader's font may be wider
 	})
 }
 

@@ -25,7 +25,7 @@ func (s *suite) scenarios() []contest.Scenario {
 	return []contest.Scenario{
 		{Name: "start", Title: fmt.Sprintf("From weft up to the first reply, with a binary of %d MB", s.sizeMB), Rounds: 5, Play: s.start},
 		{Name: "deploy", Title: deploying(s.sizeMB), Rounds: 5, Play: s.deploys(s.sizeMB)},
-		{Name: "large", Title: deploying(s.largeMB), Rounds: 2, Play: s.deploys(s.largeMB)},
+		{Name: "large", Title: deploying(s.largeMB), Rounds: 2, Play: s.deploys(s.largeMB), Once: true},
 		{Name: "latency", Title: deploying(s.sizeMB) + " at half load", Rounds: 4, RoundLength: 2 * time.Second, Play: s.latency},
 	}
 }

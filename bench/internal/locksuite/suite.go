@@ -38,7 +38,7 @@ func (o *options) scenarios() []contest.Scenario {
 		{Name: "single", Title: "Lock + unlock of distinct keys, 1 caller", Rounds: 80, RoundLength: 15 * time.Millisecond, Play: compare(1, false)},
 		{Name: "contended", Title: "One key, 64 callers", Rounds: 12, RoundLength: 100 * time.Millisecond, Play: compare(64, true)},
 		{Name: "contended8", Title: "One key, 8 callers", Rounds: 40, RoundLength: 30 * time.Millisecond, Play: compare(8, true)},
-		{Name: "command", Title: "A command under a lock", Rounds: 100, Play: play((*match).command, match{})},
+		{Name: "command", Title: "A command under a lock", Rounds: 100, Play: play((*match).command, match{}), Once: true},
 		{Name: "crash", Title: "From kill -9 of a worker to the grant of its lock", Rounds: 20, Play: play((*match).crash, match{})},
 		{Name: "scale", Title: "Lock + unlock beside held locks, 64 callers", Rounds: 20, RoundLength: 100 * time.Millisecond, Play: play((*match).scale, match{callers: 64}), Once: true},
 	}

@@ -41,7 +41,7 @@ func (s *suite) scenarios() []contest.Scenario {
 		{Name: "sixteen-medium", Title: "Messages of 4 KiB to 16 subscribers", Rounds: 12, RoundLength: turn, Play: s.fanOut(16, 4<<10)},
 		{Name: "request", Title: "Request and reply of 64 B, 64 callers", Rounds: 20, RoundLength: 25 * time.Millisecond, Play: s.requests(64)},
 		{Name: "request-single", Title: "Request and reply of 64 B, 1 caller", Rounds: 20, RoundLength: 15 * time.Millisecond, Play: s.requests(1)},
-		{Name: "death", Title: "From the end of a member's lease until the others know", Rounds: 10, Play: s.death},
+		{Name: "death", Title: "From the end of a member's lease until the others know", Rounds: 10, Play: s.death, Once: true},
 	}
 }
 

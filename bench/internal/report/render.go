@@ -39,7 +39,7 @@ func Render(to io.Writer, reports []*Report, plots string) error {
 			if err := chart.SaveRatios(path, lead+" is this many times as fast; left of 1 it is slower. Bars are quartiles.", ratios); err != nil {
 				return err
 			}
-			fmt.Fprintf(&page, "\n![%s against its peers: %s](%s)\n", lead, r.Suite, path)
+			fmt.Fprintf(&page, "\n![Ratios of suite %s](%s)\n", r.Suite, path)
 		}
 		for _, t := range tables {
 			page.WriteString("\n" + t.Markdown())

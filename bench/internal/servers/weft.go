@@ -29,6 +29,9 @@ const (
 	callPortBase    = 3300
 )
 
+// Launcher is the small binary beside weft through which workers start.
+const Launcher = "weft-bench-launcher"
+
 // Build is a weft binary and the weft-bench binary that was built with it.
 type Build struct{ Weft, App string }
 
@@ -98,9 +101,13 @@ func (b Build) Start(ctx context.Context, r *rig.Rig, setup Setup) (*Weft, error
 	if err != nil {
 		return nil, err
 	}
-	var flags []string
+	flags := []string{"--name", filepath.Base(app)}
 	if setup.Workers > 0 {
-		flags = []string{"--workers", strconv.Itoa(setup.Workers)}
+		flags = append(flags, "--workers", strconv.Itoa(setup.Workers))
+	}
+	// An earlier build has none.
+	if launcher, err := exec.LookPath(filepath.Join(filepath.Dir(w.Binary), Launcher)); err == nil {
+		flags = append(flags, launcher)
 	}
 	if setup.Config != "" {
 		if err := os.WriteFile(filepath.Join(w.Dir, "weft.toml"), []byte(setup.Config), 0o600); err != nil {
