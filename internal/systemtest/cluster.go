@@ -61,6 +61,9 @@ func (c *Cluster) Again(m *System) Options {
 func (c *Cluster) at(address, admin string) Options {
 	options := c.options
 	before, after, _ := strings.Cut(options.Config, "[central]\n")
+	if !strings.Contains(after, "election_timeout") {
+		after = "election_timeout = \"1s\"\n" + after // or else a busy machine holds many elections of its own
+	}
 	options.Config = fmt.Sprintf("%s\n[central]\naddress = %q\nadmin_address = %q\n%s", before, address, admin, after)
 	return options
 }
@@ -71,6 +74,15 @@ func (c *Cluster) Restart(m *System) *System {
 	again := Up(c.tb, c.Again(m))
 	c.Members[slices.Index(c.Members, m)] = again
 	return again
+}
+
+// Addresses returns those of all members, with commas.
+func (c *Cluster) Addresses() string {
+	var addresses []string
+	for _, m := range c.Members {
+		addresses = append(addresses, m.Central)
+	}
+	return strings.Join(addresses, ",")
 }
 
 // Await waits until "weft cluster" meets a condition. It asks the members that run in turn, except some.

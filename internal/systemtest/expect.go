@@ -2,11 +2,13 @@ package systemtest
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/internal/testenv"
 )
@@ -41,6 +43,33 @@ func (s *System) Begin(args ...string) *Process {
 func (s *System) Refused(args ...string) string {
 	s.tb.Helper()
 	return s.Begin(args...).Exits(1)
+}
+
+// RefusedAsLate runs a "weft deploy" that must run out of time, and whose output must then have the parts.
+// It tries again with more time while they are missing, since a busy machine may not have come that far.
+func (s *System) RefusedAsLate(args []string, parts ...string) (output string) {
+	s.tb.Helper()
+	for timeout := time.Second; timeout < testenv.Patience; timeout *= 2 {
+		if output = s.Refused(slices.Concat([]string{"deploy", "--timeout", timeout.String()}, args)...); hasAll(output, parts) {
+			break
+		}
+	}
+	Contains(s.tb, output, parts...)
+	return output
+}
+
+// AwaitListing repeats a weft command, whose words have no spaces, until its output has all the parts.
+// An entry of the audit log may be stored after its action's answer, and a process that stalls misses a listing.
+func (s *System) AwaitListing(command string, parts ...string) {
+	s.tb.Helper()
+	testenv.Eventually(s.tb, fmt.Sprintf("weft %s to list %q", command, parts), func() bool {
+		output, err := s.Command(strings.Fields(command)...).Output()
+		return err == nil && hasAll(string(output), parts)
+	})
+}
+
+func hasAll(text string, parts []string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
 }
 
 // List returns the rows of a weft command, to which it adds --json.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/testenv"
+	"github.com/weft/weft/internal/waits"
 )
 
 // Process is a program that runs until the test ends.
@@ -89,33 +90,43 @@ func (p *Process) Output() string {
 
 // Exited reports whether the process has ended and all its output is there.
 func (p *Process) Exited() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
+	return waits.Over(p.exited)
 }
 
 // Wait waits for the process to end and returns its exit code, or -1 if a signal ended it.
 func (p *Process) Wait() int {
 	p.tb.Helper()
-	testenv.Eventually(p.tb, p.cmd.Path+" to exit", p.Exited)
+	select {
+	case <-p.exited:
+	case <-time.After(testenv.Patience):
+		p.tb.Fatalf("waited %v for %q to exit", testenv.Patience, p.cmd.Args)
+	}
 	return p.cmd.ProcessState.ExitCode()
 }
 
 // AwaitOutput waits until the output matches a regular expression, and returns the match and its groups.
 func (p *Process) AwaitOutput(pattern string) (match []string) {
 	p.tb.Helper()
-	compiled := regexp.MustCompile(pattern)
+	compiled, searched := regexp.MustCompile(pattern), -1
 	testenv.Eventually(p.tb, "output that matches "+pattern, func() bool {
 		exited := p.Exited()
-		if match = compiled.FindStringSubmatch(p.Output()); match == nil && exited {
+		if output := p.Output(); len(output) != searched { // a search is slow under the race detector
+			match, searched = compiled.FindStringSubmatch(output), len(output)
+		}
+		if match == nil && exited {
 			p.tb.Fatalf("%s exited without output that matches %s", p.cmd.Path, pattern)
 		}
 		return match != nil
 	})
 	return match
+}
+
+// AwaitText waits until the output has all the parts, in any order.
+func (p *Process) AwaitText(parts ...string) {
+	p.tb.Helper()
+	for _, part := range parts {
+		p.AwaitOutput(regexp.QuoteMeta(part))
+	}
 }
 
 // Alive reports whether a process exists and is no zombie.

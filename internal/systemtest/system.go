@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/weft/weft/internal/testenv"
@@ -22,10 +23,11 @@ type Options struct {
 	// Central services get free ports unless it gives their addresses.
 	Config string
 	// Deployed makes it a "weft up" although App is empty. Args then follow the flags.
-	Deployed bool
-	Plain    bool     // build without the race detector
-	Prefix   string   // a shell command that runs first, such as "ulimit -n 200"
-	Flags    []string // for weft
+	Deployed  bool
+	Plain     bool     // build without the race detector, which makes a system cost several times as much
+	PlainWeft bool     // the same for weft alone, where the application is what is tested
+	Prefix    string   // a shell command that runs first, such as "ulimit -n 200"
+	Flags     []string // for weft
 	// Join makes it a "weft instance" that joins the central services at this address, with Token.
 	Join, Token   string
 	Home          string // that of an earlier system, to start on its state
@@ -57,12 +59,19 @@ func Up(tb testing.TB, options Options) *System {
 	}
 	if options.App != "" {
 		s.AwaitOutput(`msg=joined `)
-		s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+		s.AwaitServing()
 		s.Calls = s.AwaitOutput(`msg="taking calls" at=(\S+) `)[1]
-		s.Addr = strings.TrimPrefix(s.URL, "http://")
 	}
 	s.AwaitRunning()
 	return s
+}
+
+// AwaitServing waits until an application serves, and sets URL and Addr.
+func (s *System) AwaitServing() (url string) {
+	s.tb.Helper()
+	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	s.Addr = strings.TrimPrefix(s.URL, "http://")
+	return s.URL
 }
 
 // Launch starts a system and waits for nothing.
@@ -72,7 +81,12 @@ func Launch(tb testing.TB, options Options) *System {
 	if options.Plain {
 		compile = BuildPlain
 	}
-	s := &System{Home: cmp.Or(options.Home, tb.TempDir()), weft: compile(tb, "cmd/weft")}
+	s := &System{Home: cmp.Or(options.Home, tb.TempDir())}
+	if options.PlainWeft {
+		s.weft = BuildPlain(tb, "cmd/weft")
+	} else {
+		s.weft = compile(tb, "cmd/weft")
+	}
 	s.Dir = filepath.Join(s.Home, ".weft")
 	config := options.Config
 	if !strings.Contains(config, "listeners") {
@@ -143,6 +157,14 @@ func (s *System) Token(name string) string {
 	return strings.TrimSpace(string(text))
 }
 
+// NewToken creates a token and returns its secret.
+func (s *System) NewToken(name string, scopes ...string) string {
+	s.tb.Helper()
+	secret, err := s.Command(append([]string{"token", "create", name}, scopes...)...).Output()
+	testenv.Check(s.tb, err)
+	return strings.TrimSpace(string(secret))
+}
+
 // Command returns a weft command that finds this system.
 func (s *System) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.weft, args...)
@@ -180,6 +202,14 @@ func (s *System) Running(role string, except ...int) int {
 	return s.Await(role, "to run", func(row server.ProcessStatus) bool {
 		return row.State == "running" && !slices.Contains(except, row.PID)
 	}).PID
+}
+
+// Crash kills a running process of a role, and waits until another runs.
+func (s *System) Crash(role string) {
+	s.tb.Helper()
+	old := s.Running(role)
+	testenv.Check(s.tb, syscall.Kill(old, syscall.SIGKILL))
+	s.Running(role, old)
 }
 
 // AwaitRunning waits until every process is running and none starts or drains.

@@ -55,10 +55,15 @@ const Patience = 60 * time.Second
 func Eventually(tb testing.TB, what string, condition func() bool) {
 	tb.Helper()
 	deadline := time.Now().Add(Patience)
-	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		began := time.Now()
+		if condition() {
+			return
+		}
 		if time.Now().After(deadline) {
 			tb.Fatalf("waited %v for %s", Patience, what)
 		}
-		time.Sleep(pause)
+		// A costly condition, such as a command, would take the processor from what it waits for.
+		time.Sleep(pause + min(2*time.Since(began), 200*time.Millisecond))
 	}
 }

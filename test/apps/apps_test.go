@@ -70,7 +70,7 @@ func TestSecondApplicationFromDeployToUndeploy(t *testing.T) {
 
 func TestStoredSettingThatOverridesAFlagIsPointedOut(t *testing.T) {
 	t.Parallel()
-	s := up(t, systemtest.Options{Flags: []string{"--workers", "2"}, Config: `deploy.probation = "0s"`})
+	s := up(t, systemtest.Options{Plain: true, Flags: []string{"--workers", "2"}, Config: `deploy.probation = "0s"`})
 	s.Run("scale", "subject", "1")
 	s.Run("config", "set", "--app", "subject", "memory_limit", "4GiB")
 	s.AwaitOutput("a stored setting overrides a local one.* key=app.workers ignored=2 from=flag")

@@ -23,7 +23,7 @@ func TestProgramStartsBeforeWorkersAndStopsAfterThem(t *testing.T) {
 	}
 	contains(t, s.Run("ps"), "subject/1 waits for the program cache to listen on unix:cache.sock")
 	must(t, os.Remove(s.file("gate")))
-	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	s.AwaitServing()
 
 	first, worker := s.Running("program"), s.Running("worker")
 	must(t, syscall.Kill(first, syscall.SIGKILL))
@@ -55,12 +55,12 @@ func TestProgramStartsBeforeWorkersAndStopsAfterThem(t *testing.T) {
 
 func TestBrokenProgramsStopNothing(t *testing.T) {
 	t.Parallel()
-	s := launch(t, systemtest.Options{Config: `
+	s := launch(t, systemtest.Options{Plain: true, Config: `
 		app.shutdown_timeout = "1s"
 		programs.missing.command = ["weft-no-such-program"]
 		programs.quitter.command = ["sh", "-c", "echo no licence >&2; exit 3"]
 		programs.stubborn.command = ["sh", "-c", "trap '' TERM; echo deaf; exec sleep 600"]`})
-	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	s.AwaitServing()
 	s.expect("/", "subject ")
 	s.row("quitter", "be retried", func(row server.ProcessStatus) bool { return row.Restarts > 1 })
 	contains(t, s.Run("ps"), "correct programs.missing.command", "exit status 3\n  | no licence")

@@ -46,7 +46,7 @@ func TestUnderSystemd(t *testing.T) {
 	if heard := systemd.Until("READY=1"); !regexp.MustCompile(`STATUS=.*with [1-9] of 1 workers`).MatchString(heard) {
 		t.Errorf("the status has no worker:\n%s", heard)
 	}
-	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	s.AwaitServing()
 	s.AwaitRunning()
 
 	for _, name := range []string{"controller", "central", "icm", "subject/1", "nap", "own"} {

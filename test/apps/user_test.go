@@ -30,7 +30,7 @@ func TestWorkerRunsAsItsUser(t *testing.T) {
 	for name, central := range map[string]string{"plain": "", "TLS": "[central]\nalways_tls = true\n"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := up(t, systemtest.Options{Home: openHome(t), Prefix: "umask 077; echo hunter2 >key", Config: `
+			s := up(t, systemtest.Options{Plain: true, Home: openHome(t), Prefix: "umask 077; echo hunter2 >key", Config: `
 				app.user = "nobody"
 				app.secrets.KEY = "key"
 				programs.nap = {command = ["sleep", "600"], user = "nobody"}
@@ -63,11 +63,11 @@ func TestWorkerRunsAsItsUser(t *testing.T) {
 
 func TestUserThatCannotBeHadIsExplained(t *testing.T) {
 	t.Parallel()
-	s := launch(t, systemtest.Options{Config: `app.user = "weft-nobody-here"`})
+	s := launch(t, systemtest.Options{Plain: true, Config: `app.user = "weft-nobody-here"`})
 	contains(t, s.row("subject/1", "fail", ended).LastExit.Reason, `app.user: this host has no user "weft-nobody-here"`)
 
 	home := openHome(t)
-	must(t, exec.Command("install", "-m", "755", systemtest.Build(t, "cmd/weft"), systemtest.Build(t, subject), home).Run())
+	must(t, exec.Command("install", "-m", "755", systemtest.BuildPlain(t, "cmd/weft"), systemtest.BuildPlain(t, subject), home).Run())
 	config := systemtest.WithFreePorts("app.user = 'root'\n[[http.listeners]]\naddress = '127.0.0.1:0'\n")
 	must(t, os.WriteFile(filepath.Join(home, "weft.toml"), []byte(config), 0o644))
 	cmd := exec.Command("./weft", "up", "./subject")
@@ -80,9 +80,9 @@ func TestUserThatCannotBeHadIsExplained(t *testing.T) {
 
 func TestControllersCredentialsStayWithIt(t *testing.T) {
 	t.Parallel()
-	central := systemtest.Up(t, systemtest.Options{})
+	central := systemtest.Up(t, systemtest.Options{Plain: true})
 	s := up(t, systemtest.Options{
-		Join: central.Central, Token: central.Token("admin"), Prefix: "export WEFT_DATABASE=postgres://weft:hunter2@127.0.0.1:1/weft KEPT=yes",
+		Plain: true, Join: central.Central, Token: central.Token("admin"), Prefix: "export WEFT_DATABASE=postgres://weft:hunter2@127.0.0.1:1/weft KEPT=yes",
 		Config: `programs.nap = {command = ["sleep", "600"], env = {OWN = "yes"}}`,
 	})
 	for name, want := range map[string]string{"subject/1": "KEPT=yes", "icm": "KEPT=yes", "nap": "OWN=yes"} {

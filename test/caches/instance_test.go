@@ -76,7 +76,7 @@ func TestWorkersShareACache(t *testing.T) {
 	last.holds("", "v")
 	s.Run("caches", "clear", "subject")
 	last.holds("", "")
-	systemtest.Contains(t, s.Run("audit"), "caches clear")
+	s.AwaitListing("audit", "caches clear")
 }
 
 func TestReleasesAndTheBudget(t *testing.T) {
@@ -91,7 +91,7 @@ func TestReleasesAndTheBudget(t *testing.T) {
 	workers(t, s, "", "subject", 1)[0].fill("first")
 	deploy("-label=2").holds("", "first")
 	changed := filepath.Join(t.TempDir(), "subject") // only a new binary runs its step
-	testenv.Check(t, os.WriteFile(changed, append(testenv.Must(os.ReadFile(binary)), 0), 0o700))
+	testenv.WriteProgram(t, changed, append(testenv.Must(os.ReadFile(binary)), 0))
 	binary = changed
 	deploy("-label=3", "-step=k").holds("", "")
 	workers(t, s, "", "subject", 1)[0].fill("third")

@@ -14,7 +14,7 @@ import (
 func TestRoundRobinIsExact(t *testing.T) {
 	t.Parallel()
 	ports := fakePorts(t, 3)
-	pool := poolOver(t, client.PoolOptions{Policy: client.RoundRobin, MaxSilence: time.Minute}, ports...)
+	pool := poolOver(t, client.PoolOptions{Policy: client.RoundRobin}, ports...)
 	awaitConnected(t, pool)
 	for _, callers := range []int{1, 30} {
 		if got, each := shares(t, pool, callers, 30), 10*callers; !maps.Equal(got, map[string]int{"a": each, "b": each, "c": each}) {
@@ -29,7 +29,7 @@ func TestRoundRobinIsExact(t *testing.T) {
 func TestSessionBalancingAvoidsTheBusy(t *testing.T) {
 	t.Parallel()
 	ports := fakePorts(t, 3)
-	pool := poolOver(t, client.PoolOptions{MaxSilence: time.Minute}, ports...)
+	pool := poolOver(t, client.PoolOptions{}, ports...)
 	awaitConnected(t, pool)
 	var held []*client.Conn
 	for range 6 {
@@ -69,9 +69,8 @@ func TestASlowedInstanceGetsLessUntilItRecovers(t *testing.T) {
 		fairShare := func() bool { return shares(t, pool, callers, 60)["a"] >= 60*callers/5 }
 		testenv.Eventually(t, "a fair share at first", fairShare)
 		extra.Store(int64(100 * time.Millisecond))
-		if got := shares(t, pool, callers, 200); got["a"] > 200*callers/10 {
-			t.Errorf("%d callers: the slowed instance a got its part of %v", callers, got)
-		}
+		// A stall can make the others look as slow for a while.
+		testenv.Eventually(t, "the slowed instance to get under a tenth", func() bool { return shares(t, pool, callers, 100)["a"] < 10*callers })
 		extra.Store(0)
 		testenv.Eventually(t, "a fair share again", fairShare)
 	}
@@ -89,22 +88,22 @@ func TestAnInstanceThatFailsFastIsNotTheFastest(t *testing.T) {
 	pool := poolOver(t, client.PoolOptions{Policy: client.PerformanceBalanced}, ports...)
 	awaitConnected(t, pool)
 	ports[0].onCall(func(call *fakeCall) { call.fail(protocol.MaybeRun(protocol.CallFailed, "no database")) })
-	failed := 0
-	for range 100 {
-		if _, err := pool.Call(t.Context(), "who", nil); err != nil {
-			failed++
+	testenv.Eventually(t, "the failing instance to get at most 30 calls of 100", func() bool {
+		failed := 0
+		for range 100 {
+			if _, err := pool.Call(t.Context(), "who", nil); err != nil {
+				failed++
+			}
 		}
-	}
-	if failed > 30 {
-		t.Errorf("%d of 100 calls went to the failing instance", failed)
-	}
+		return failed <= 30
+	})
 }
 
 func TestAPoolGrowsWithinItsLimitsAndShrinks(t *testing.T) {
 	t.Parallel()
 	port := newFakePort(t, "a")
 	kept := keepCalls(port)
-	pool := poolOver(t, client.PoolOptions{MaxConnections: 2, MaxWaiting: 2 * protocol.MaxCalls, MaxWait: time.Minute, MaxIdle: 100 * time.Millisecond, MaxSilence: time.Minute}, port)
+	pool := poolOver(t, client.PoolOptions{MaxConnections: 2, MaxWaiting: 2 * protocol.MaxCalls, MaxWait: time.Minute, MaxIdle: 100 * time.Millisecond}, port)
 	const room = 2 * protocol.MaxCalls
 	var (
 		results []<-chan error

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/internal/systemtest"
@@ -56,7 +57,7 @@ func TestCallFromTheShell(t *testing.T) {
 		{"--group= echo", "", 2, "--group is empty"},
 		{"--dest A --program b echo", "", 2, "--dest cannot go with --program"},
 		{"--dest A echo", "", 2, "sapnwrfc.ini"},
-		{"--timeout 2s --address " + s.Calls + " hold", "late", 3, "may have run"},
+		{"--timeout 4s --address " + s.Calls + " hold", "late", 3, "may have run"},
 		{"fail", "exit", 3, "may have run"},
 	} {
 		expect(t, s, c.input, c.code, c.text, append([]string{"call"}, strings.Fields(c.args)...)...)
@@ -77,9 +78,8 @@ func TestCallFromTheShell(t *testing.T) {
 	}
 
 	central := s.Running("central")
-	testenv.Check(t, syscall.Kill(central, syscall.SIGSTOP))
+	systemtest.Pause(t, central)
 	expect(t, s, "alone", 0, "alone", "call", "echo")
-	testenv.Check(t, syscall.Kill(central, syscall.SIGCONT))
 }
 
 func TestRestartsAreInvisibleToCallers(t *testing.T) {
@@ -97,7 +97,7 @@ func TestRestartsAreInvisibleToCallers(t *testing.T) {
 	defer stop()
 	for i, to := range []client.Callable{pool, pool, pool, held} {
 		callers.Go(func() {
-			for calling.Err() == nil {
+			for pace := time.Tick(2 * time.Millisecond); calling.Err() == nil; <-pace {
 				input := fmt.Appendf(nil, "%*d", i*i*10_000, calls.Add(1))
 				if output, err := to.Call(t.Context(), "echo", input); err != nil || !bytes.Equal(output, input) {
 					t.Errorf("got %d of %d bytes, %v", len(output), len(input), err)

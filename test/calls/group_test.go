@@ -61,7 +61,7 @@ func TestAPoolFollowsItsGroup(t *testing.T) {
 	s.change(t, protocol.GroupSet, "a", "b")
 	_, err := s.admin.Pool(t.Context(), "BATSH", client.PoolOptions{})
 	wantError(t, err, `"BATSH" (did you mean BATCH?)`, client.ErrCallUnknown, client.ErrDidNotRun)
-	pool, err := s.admin.Pool(t.Context(), "BATCH", client.PoolOptions{Policy: client.RoundRobin})
+	pool, err := s.admin.Pool(t.Context(), "BATCH", client.PoolOptions{Policy: client.RoundRobin, MaxSilence: testenv.Patience})
 	testenv.Check(t, err)
 	defer pool.Close()
 	awaitAnswersFrom(t, pool, "a", "b")
@@ -77,7 +77,7 @@ func TestAPoolFollowsItsGroup(t *testing.T) {
 
 	central := s.Running("central")
 	testenv.Check(t, syscall.Kill(central, syscall.SIGKILL))
-	for until := time.Now().Add(1500 * time.Millisecond); time.Now().Before(until); { // long enough for a logon
+	for until := time.Now().Add(1500 * time.Millisecond); time.Now().Before(until); time.Sleep(10 * time.Millisecond) { // long enough for a logon
 		if got := shares(t, pool, 1, 2); len(got) != 2 {
 			t.Fatalf("while central services restart, calls go to %v", got)
 		}

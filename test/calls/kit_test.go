@@ -2,8 +2,10 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"sync"
 	"testing"
@@ -13,7 +15,11 @@ import (
 	"github.com/weft/weft/internal/testenv"
 )
 
-func TestMain(m *testing.M) { systemtest.Main(m) }
+// The client is what is tested, and has the race detector in this process. test/functions runs the other end under it.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // several tests mostly wait; the command line overrides it
+	systemtest.MainPlain(m)
+}
 
 var policies = map[string]client.Policy{"round robin": client.RoundRobin, "session": client.SessionBalanced, "performance": client.PerformanceBalanced}
 
@@ -37,6 +43,7 @@ func poolOver(t testing.TB, options client.PoolOptions, ports ...*fakePort) *cli
 }
 
 func openPool(t testing.TB, options client.PoolOptions, addresses ...string) *client.Pool {
+	options.MaxSilence = cmp.Or(options.MaxSilence, testenv.Patience) // so that a stall is not taken for a fault
 	pool, err := client.NewPool(addresses, options)
 	testenv.Check(t, err)
 	t.Cleanup(func() { pool.Close() })

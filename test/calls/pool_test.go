@@ -95,25 +95,25 @@ func TestAppendCallUsesTheCallersBuffer(t *testing.T) {
 
 func TestASlowFunctionIsNotSilence(t *testing.T) {
 	t.Parallel()
-	for _, limits := range []struct{ silence, idle time.Duration }{{time.Second, 0}, {time.Hour, time.Second}} {
+	for _, limits := range []struct{ silence, idle time.Duration }{{3 * time.Second, 0}, {time.Hour, 3 * time.Second}} {
 		port := newFakePort(t, "a")
 		port.with(func() { port.server.IdleTimeout = limits.idle })
-		port.onCall(func(call *fakeCall) { time.AfterFunc(1500*time.Millisecond, call.sign) })
-		mustCall(t, poolOver(t, client.PoolOptions{MaxSilence: limits.silence, MaxIdle: time.Second}, port), "who")
+		port.onCall(func(call *fakeCall) { time.AfterFunc(4*time.Second, call.sign) })
+		mustCall(t, poolOver(t, client.PoolOptions{MaxSilence: limits.silence, MaxIdle: 3 * time.Second}, port), "who")
 	}
 }
 
-// slowLink carries about 4 MB a second.
+// slowLink carries about 1.3 MB a second.
 type slowLink struct{ net.Conn }
 
 func (l slowLink) Write(data []byte) (int, error) {
-	time.Sleep(time.Duration(len(data)) * 250)
+	time.Sleep(time.Duration(len(data)) * 750)
 	return l.Conn.Write(data)
 }
 
 func (l slowLink) Read(into []byte) (int, error) {
 	n, err := l.Conn.Read(into)
-	time.Sleep(time.Duration(n) * 250)
+	time.Sleep(time.Duration(n) * 750)
 	return n, err
 }
 
@@ -121,7 +121,7 @@ func TestALongTransferIsNotSilence(t *testing.T) {
 	t.Parallel()
 	port := newFakePort(t, "a")
 	port.onCall(func(call *fakeCall) { call.reply(call.input) })
-	pool := poolOver(t, client.PoolOptions{MaxSilence: time.Second, Dial: func(ctx context.Context, address string) (net.Conn, error) {
+	pool := poolOver(t, client.PoolOptions{MaxSilence: 3 * time.Second, Dial: func(ctx context.Context, address string) (net.Conn, error) {
 		socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		return slowLink{socket}, err
 	}}, port)

@@ -66,7 +66,7 @@ func TestARollingDrainFailsNoCall(t *testing.T) {
 
 func TestAFunctionOfAnInstanceOutOfServiceIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	a := c.add("a")
 	c.add("b", "only.b")
 	c.awaitAnswer(a.Calls, "only.b", "b")
@@ -100,7 +100,7 @@ func TestAFunctionOfAnInstanceOutOfServiceIsWaitedFor(t *testing.T) {
 
 func TestAWorkersFirstCallNeedsNoCentralServices(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	a := c.add("a")
 	c.add("b", "only.b")
 	c.awaitAnswer(a.Calls, "only.b", "b")
@@ -112,7 +112,7 @@ func TestAWorkersFirstCallNeedsNoCentralServices(t *testing.T) {
 
 func TestCallInTheDirectoryOfAJoinedInstance(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	a := c.add("a", "who")
 	c.add("b", "who")
 	_, err := c.admin.ChangeGroup(t.Context(), protocol.GroupChange{Action: protocol.GroupSet, Group: "BATCH", Instances: []string{"b"}})
@@ -134,7 +134,7 @@ func TestCallInTheDirectoryOfAJoinedInstance(t *testing.T) {
 
 func TestAnOrderToAnInstanceThatIsLostSaysSo(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	a := c.add("a")
 	hold(t, a, 1)
 	drain := c.remote(c.Token("admin"), "drain", "a")
@@ -149,7 +149,7 @@ func TestAnInstanceWithoutAnApplication(t *testing.T) {
 	empty := systemtest.Launch(t, systemtest.Options{Join: c.Central, Token: c.join, Flags: []string{"--dir", ".weft", "--number", "07", "--instance", "e"}})
 	empty.AwaitOutput("the instance has no application")
 	empty.AwaitRunning()
-	equal(t, summary(t, empty.Run("ps", "--json")), "e/controller:running e/icm:running /controller:running /central:running")
+	awaitSummary(t, func() string { return empty.Run("ps", "--json") }, "e/controller:running e/icm:running /controller:running /central:running")
 	row := decode[[]server.InstanceStatus](t, c.order("instances", "--json"))[0]
 	equal(t, row.State, "empty")
 	equal(t, len(row.Applications)+len(row.Workers), 0)

@@ -15,15 +15,15 @@ import (
 
 func TestListingsCoverTheSystem(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	equal(t, c.order("instances", "--json"), "[]\n")
 	a, b := c.add("a"), c.add("b")
 	const central, ofA, ofB = "/controller:running /central:running", "a/controller:running a/icm:running a/subject/1:running", "b/controller:running b/icm:running b/subject/1:running"
-	reader := c.newToken("viewer", "read")
-	equal(t, summary(t, c.remote(reader, "ps", "--json").Exits(0)), central+" "+ofA+" "+ofB)
-	equal(t, summary(t, c.Run("ps", "--json")), central+" "+ofA+" "+ofB)
-	equal(t, summary(t, b.Run("ps", "--json")), ofB+" "+central+" "+ofA)
-	contains(t, a.Run("ps"), "INSTANCE", "\nb ")
+	reader := c.NewToken("viewer", "read")
+	awaitSummary(t, func() string { return c.remote(reader, "ps", "--json").Exits(0) }, central+" "+ofA+" "+ofB)
+	awaitSummary(t, func() string { return c.Run("ps", "--json") }, central+" "+ofA+" "+ofB)
+	awaitSummary(t, func() string { return b.Run("ps", "--json") }, ofB+" "+central+" "+ofA)
+	a.AwaitListing("ps", "INSTANCE", "\nb ")
 
 	listed := decode[[]server.InstanceStatus](t, a.Run("instances", "--json"))
 	equal(t, len(listed), 2)
@@ -37,7 +37,7 @@ func TestListingsCoverTheSystem(t *testing.T) {
 
 	b.Signal(syscall.SIGSTOP)
 	defer b.Signal(syscall.SIGCONT)
-	equal(t, summary(t, c.order("ps", "--json")), central+" "+ofA+" b/controller:unreachable")
+	awaitSummary(t, func() string { return c.order("ps", "--json") }, central+" "+ofA+" b/controller:unreachable")
 }
 
 func TestStoppedInstanceKeepsOnlyItsController(t *testing.T) {
@@ -46,7 +46,7 @@ func TestStoppedInstanceKeepsOnlyItsController(t *testing.T) {
 	for range 2 {
 		c.order("instance", "stop", "home")
 	}
-	equal(t, summary(t, c.order("ps", "--json")), "home/controller:running home/central:running home/icm:stopped home/subject/1:stopped home/subject/2:stopped")
+	awaitSummary(t, func() string { return c.order("ps", "--json") }, "home/controller:running home/central:running home/icm:stopped home/subject/1:stopped home/subject/2:stopped")
 	equal(t, c.member("home").State+"|"+c.offered(), "stopped|")
 	for _, address := range []string{c.Addr, c.Calls} {
 		if _, err := net.Dial("tcp", address); !errors.Is(err, syscall.ECONNREFUSED) {
@@ -108,7 +108,7 @@ func TestDrainedInstanceStaysDrained(t *testing.T) {
 	again := c.options("a")
 	again.Home = a.Home
 	a = c.up("a", again)
-	contains(t, a.Output(), "still drained")
+	a.AwaitText("still drained")
 	expectDrained()
 
 	c.order("resume", "a")

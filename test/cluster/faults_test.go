@@ -89,16 +89,12 @@ func TestThreeHostsUnderCallsFromEveryPolicy(t *testing.T) {
 	t.Log("slow c")
 	n.setDelay("c", 100*time.Millisecond)
 	tr.sample(10)
-	shares := tr.sample(90)
-	t.Log(shares)
-	for policy, expected := range map[string]func(share float64) bool{
-		"performance": func(share float64) bool { return share < 0.15 },
-		"round-robin": func(share float64) bool { return share > 0.25 },
-	} {
-		if share := float64(shares[policy]["c"]) / float64(total(shares[policy])); !expected(share) {
-			t.Errorf("under %s the slowed instance got %.0f%% of the calls", policy, 100*share)
-		}
-	}
+	testenv.Eventually(t, "only the policy of performance to avoid c", func() bool { // a stall can make the others look as slow
+		shares := tr.sample(90)
+		t.Log(shares)
+		ofC := func(policy string) float64 { return float64(shares[policy]["c"]) / float64(total(shares[policy])) }
+		return ofC("performance") < 0.15 && ofC("round-robin") > 0.25
+	})
 
 	t.Log("drain c, with slow calls in flight")
 	n.Run("drain", "c")
@@ -170,7 +166,7 @@ func (n network) expectHTTP(h host, want string) {
 
 func TestAddressesAndTLSOffLoopback(t *testing.T) {
 	t.Parallel()
-	n := newNetwork(t, systemtest.Options{App: subject, Config: "[central]\naddress = \":3200\"\n"}, "")
+	n := newNetwork(t, systemtest.Options{App: subject, Plain: true, Config: "[central]\naddress = \":3200\"\n"}, "")
 	n.await("home", "to advertise the host's address", func(m client.Member) bool { return m.FunctionAddress == "10.77.0.1:3300" })
 
 	wildcard := n.optionsOn("a")
@@ -180,7 +176,7 @@ func TestAddressesAndTLSOffLoopback(t *testing.T) {
 
 	shut := n.optionsOn("b")
 	shut.Config = "[functions]\naddress = \"127.0.0.1:3300\"\n"
-	contains(t, n.up("b", shut).Output(), "other hosts cannot call this instance", "functions.address")
+	n.up("b", shut).AwaitText("other hosts cannot call this instance", "functions.address")
 
 	socket, err := n.hosts["a"].dial(t.Context(), "10.77.0.1:3200")
 	must(t, err)

@@ -54,7 +54,7 @@ func TestMembersSeeWorkersAndInstancesStopOrFail(t *testing.T) {
 
 func TestRefusedInstanceEndsWithOneLine(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	a := c.add("a")
 	forged, err := protocol.ParseToken(c.join)
 	must(t, err)
@@ -83,7 +83,7 @@ func TestRefusedInstanceEndsWithOneLine(t *testing.T) {
 
 func TestInstanceWaitsForCentralServicesAndGivesUp(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	central := c.Running("central")
 	must(t, syscall.Kill(central, syscall.SIGSTOP))
 
@@ -103,7 +103,7 @@ func TestInstanceWaitsForCentralServicesAndGivesUp(t *testing.T) {
 
 func TestCrashedInstanceGetsItsNameBack(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	a, next := c.add("a"), c.watch()
 	a.Signal(syscall.SIGKILL)
 	a.Wait()
@@ -117,12 +117,12 @@ func TestCrashedInstanceGetsItsNameBack(t *testing.T) {
 
 func TestCrashedSystemGetsItsInstanceBack(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{App: subject})
+	c := newCluster(t, systemtest.Options{App: subject, Plain: true})
 	c.Run("drain", "home")
 	central := c.Running("central")
 	c.Signal(syscall.SIGKILL)
 	testenv.Eventually(t, "the system to die", func() bool { return c.Exited() && !systemtest.Alive(central) })
-	again := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{"home", c.ledger}, Flags: []string{"--instance", "home"}, Home: c.Home})
+	again := systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Args: []string{"home", c.ledger}, Flags: []string{"--instance", "home"}, Home: c.Home})
 	contains(t, again.Run("instances"), again.Calls, ",drained")
 }
 
@@ -167,7 +167,7 @@ func TestInstanceServesWhileCentralServicesAreAway(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, systemtest.Options{})
 	a, b := c.add("a"), c.add("b", "only.b")
-	named := c.newToken("batch", "call")
+	named := c.NewToken("batch", "call")
 	callElsewhere := func() error {
 		pool, err := client.NewPool([]string{a.Calls}, client.PoolOptions{Token: named})
 		must(t, err)
@@ -184,7 +184,7 @@ func TestInstanceServesWhileCentralServicesAreAway(t *testing.T) {
 	a.Running("icm", icm)
 	must(t, callElsewhere())
 	expectHTTP(t, a.URL, http.StatusOK, "a")
-	equal(t, summary(t, a.Run("ps", "--json")),
+	awaitSummary(t, func() string { return a.Run("ps", "--json") },
 		"a/controller:running a/icm:running a/subject/1:running /central:unreachable b/controller:unreachable")
 	b.Run("drain", "b")
 
@@ -195,12 +195,12 @@ func TestInstanceServesWhileCentralServicesAreAway(t *testing.T) {
 
 func TestInstanceSharesADirectoryWithCentralServices(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, systemtest.Options{})
+	c := newCluster(t, systemtest.Options{Plain: true})
 	options := c.options("a")
 	options.Flags = append(options.Flags, "--dir", c.Dir)
 	a := systemtest.Launch(t, options)
 	c.Await("worker", "to run", func(row server.ProcessStatus) bool { return row.State == "running" })
-	equal(t, summary(t, c.Run("ps", "--json")), "/controller:running /central:running a/controller:running a/icm:running a/subject/1:running")
+	awaitSummary(t, func() string { return c.Run("ps", "--json") }, "/controller:running /central:running a/controller:running a/icm:running a/subject/1:running")
 	equal(t, c.Run("restart"), "restarted central\nrestarted icm\nrestarted subject/1\n")
 	equal(t, c.Run("restart", "icm"), "restarted icm\n")
 	c.Run("drain", "a")
@@ -224,7 +224,7 @@ func TestStateDirectoryMayHaveAnyName(t *testing.T) {
 	t.Parallel()
 	home := filepath.Join(t.TempDir(), "a,b %2C")
 	must(t, os.Mkdir(home, 0o700))
-	c := newCluster(t, systemtest.Options{App: subject, Home: home})
+	c := newCluster(t, systemtest.Options{App: subject, Plain: true, Home: home})
 	_, err := c.call(c.Calls, "lock", "42")
 	must(t, err)
 }

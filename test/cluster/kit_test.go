@@ -34,13 +34,14 @@ type cluster struct {
 	*systemtest.System
 	t      *testing.T
 	ledger string
+	plain  bool // and so are its instances
 	admin  *client.Client
 	join   string // a token with the scope instance
 }
 
 func newCluster(t *testing.T, options systemtest.Options, dial ...client.Option) *cluster {
 	t.Helper()
-	c := &cluster{t: t, ledger: filepath.Join(t.TempDir(), "ledger")}
+	c := &cluster{t: t, ledger: filepath.Join(t.TempDir(), "ledger"), plain: options.Plain}
 	if options.App != "" {
 		options.Args = []string{"home", c.ledger}
 		options.Flags = append(options.Flags, "--instance", "home")
@@ -50,21 +51,14 @@ func newCluster(t *testing.T, options systemtest.Options, dial ...client.Option)
 	c.admin, err = client.Dial(t.Context(), c.Central, append(dial, client.WithToken(c.Token("admin")))...)
 	must(t, err)
 	t.Cleanup(func() { c.admin.Close() })
-	c.join = c.newToken("hosts", "instance")
+	c.join = c.NewToken("hosts", "instance")
 	return c
-}
-
-func (c *cluster) newToken(name, scope string) string {
-	c.t.Helper()
-	token, err := c.Command("token", "create", name, scope).Output()
-	must(c.t, err)
-	return strings.TrimSpace(string(token))
 }
 
 // options are those of an instance whose application answers with the instance's name.
 func (c *cluster) options(name string, functions ...string) systemtest.Options {
 	return systemtest.Options{App: subject, Args: append([]string{name, c.ledger}, functions...),
-		Join: c.Central, Token: c.join, Flags: []string{"--instance", name}}
+		Join: c.Central, Token: c.join, Flags: []string{"--instance", name}, Plain: c.plain}
 }
 
 func (c *cluster) add(name string, functions ...string) *systemtest.System {
@@ -122,7 +116,7 @@ func (c *cluster) order(args ...string) string {
 // call calls one function port, on a connection of its own.
 func (c *cluster) call(address, function, input string) (string, error) {
 	c.t.Helper()
-	pool, err := client.NewPool([]string{address}, client.PoolOptions{Token: c.Token("client")})
+	pool, err := client.NewPool([]string{address}, client.PoolOptions{Token: c.Token("client"), MaxSilence: testenv.Patience})
 	must(c.t, err)
 	defer pool.Close()
 	output, err := pool.Call(c.t.Context(), function, []byte(input))
@@ -173,6 +167,12 @@ func summary(t *testing.T, listing string) string {
 		rows = append(rows, row.Instance+"/"+row.Name+":"+string(row.State))
 	}
 	return strings.Join(rows, " ")
+}
+
+// awaitSummary lists again and again, since a process that stalls misses a listing.
+func awaitSummary(t *testing.T, list func() string, want string) {
+	t.Helper()
+	testenv.Eventually(t, "the processes "+want, func() bool { return summary(t, list()) == want })
 }
 
 // watch returns a function that waits for the next start, stop or failure of a member.

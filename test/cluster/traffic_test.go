@@ -19,7 +19,7 @@ import (
 const (
 	callersPerPool = 3
 	// pace leaves the machine time for the other tests.
-	pace = 5 * time.Millisecond
+	pace = 15 * time.Millisecond
 )
 
 var policies = map[string]client.Policy{"round-robin": client.RoundRobin, "session": client.SessionBalanced, "performance": client.PerformanceBalanced}

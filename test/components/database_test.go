@@ -75,8 +75,8 @@ func TestStepRunsOnceForEachBinary(t *testing.T) {
 	contains(t, s.Refused(deploy("3")...), "the one-time step 1 of 1 failed: no such column")
 	remove()
 	plant(t, home, "dsn", "postgres://shop:"+pgtest.Password+"@127.0.0.1:port/shop")
-	output := s.Refused(slices.Concat([]string{"deploy", "--timeout=3s", systemtest.BuildPlain(t, subject), "-label=4"}, args)...)
-	contains(t, output, "did not get its data sources", "the data source main", "withheld")
+	output := s.RefusedAsLate(slices.Concat([]string{systemtest.BuildPlain(t, subject), "-label=4"}, args),
+		"did not get its data sources", "the data source main", "withheld")
 	if strings.Contains(output+s.Output(), pgtest.Password) {
 		t.Error("the password is in the output")
 	}

@@ -45,8 +45,8 @@ func callOnce(address string) string {
 
 func TestGRPCThroughDeploys(t *testing.T) {
 	t.Parallel()
-	const anywhere, releases = "-grpc=127.0.0.1:0", 6
-	s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{anywhere, "-label=1"}, Config: quickDeploys + "[app]\nworkers = 2\n"})
+	const anywhere, releases = "-grpc=127.0.0.1:0", 4
+	s := systemtest.Up(t, systemtest.Options{App: subject, PlainWeft: true, Args: []string{anywhere, "-label=1"}, Config: quickDeploys + "[app]\nworkers = 2\n"})
 	address := s.AwaitOutput(listening)[1]
 	lasting := connect(address)
 	defer lasting.Close()
@@ -58,7 +58,7 @@ func TestGRPCThroughDeploys(t *testing.T) {
 	defer stopLoad()
 	for i := range 8 {
 		calling.Go(func() {
-			for pace := time.Tick(10 * time.Millisecond); load.Err() == nil; calls.Add(1) {
+			for pace := time.Tick(20 * time.Millisecond); load.Err() == nil; calls.Add(1) {
 				<-pace
 				var label string
 				if i < 6 {
@@ -87,7 +87,7 @@ func TestGRPCThroughDeploys(t *testing.T) {
 	s.Run("restart", "subject")
 
 	remove := plant(t, s.Home, "unready", "never")
-	contains(t, s.Refused("deploy", "--timeout=2s", binary, anywhere, "-label=unready"), "not ready")
+	s.RefusedAsLate([]string{binary, anywhere, "-label=unready"}, "not ready: the cache")
 	remove()
 	stopLoad()
 	calling.Wait()

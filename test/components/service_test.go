@@ -25,7 +25,7 @@ func TestOrderOfStartAndStop(t *testing.T) {
 	}
 	t.Run("under Weft", func(t *testing.T) {
 		t.Parallel()
-		s := systemtest.Up(t, systemtest.Options{App: subject, Args: []string{withHandler}})
+		s := systemtest.Up(t, systemtest.Options{App: subject, PlainWeft: true, Args: []string{withHandler}})
 		stopDuringARequest(t, s.Process, s.Home, s.URL)
 	})
 	t.Run("alone", func(t *testing.T) {
@@ -94,7 +94,7 @@ func TestServiceCommands(t *testing.T) {
 	contains(t, a.Refused("service", "stop", "subjekt", "search"), `"subjekt"`, "subject")
 	contains(t, a.Refused("services", "subjekt"), `"subjekt"`)
 	contains(t, a.Refused("service", "stop", "--instance", "c", "subject", "search"), `"c"`, "weft instances")
-	contains(t, a.Run("audit", "--target=subject"), "service stop", "search on all instances")
+	a.AwaitListing("audit --target=subject", "service stop", "search on all instances")
 
 	asClient := a.Command("service", "stop", "--central", a.Central, "subject", "search")
 	asClient.Env = append(asClient.Environ(), "WEFT_TOKEN="+a.Token("client"))
@@ -117,7 +117,7 @@ func TestUnreadyReleaseFailsItsDeploy(t *testing.T) {
 		"unready-path": `not ready: GET /ready: status 503: "cold"`,
 	} {
 		remove := plant(t, s.Home, file, "cold")
-		contains(t, s.Refused("deploy", "--timeout=3s", binary, withHandler, "-label=2"), want)
+		s.RefusedAsLate([]string{binary, withHandler, "-label=2"}, want)
 		expect(t, "the old release", get(s.URL), "ok1")
 		remove()
 	}
@@ -135,7 +135,7 @@ func TestStopWhileUnreadyStopsTheServices(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
 	plant(t, home, "unready", "never")
-	s := systemtest.Launch(t, systemtest.Options{App: subject, Home: home})
+	s := systemtest.Launch(t, systemtest.Options{App: subject, PlainWeft: true, Home: home})
 	s.AwaitOutput("not ready: the cache: never")
 	s.Run("stop")
 	s.Wait()

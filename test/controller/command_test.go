@@ -24,8 +24,8 @@ func copyProgram(t *testing.T, from, to string) {
 
 func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
 	t.Parallel()
-	s := up(t, "")
-	app, weft := systemtest.Build(t, subject), systemtest.Build(t, "cmd/weft")
+	s := upPlain(t, "")
+	app, weft := systemtest.BuildPlain(t, subject), systemtest.BuildPlain(t, "cmd/weft")
 	for name, content := range map[string]string{
 		"misspelt.toml": "[app]\nwrokers = 2",
 		"taken.toml":    fmt.Sprintf("[[http.listeners]]\naddress = %q", s.Addr),
@@ -73,10 +73,10 @@ func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
 func home(t *testing.T, config string) (dir string, command func(args ...string) *exec.Cmd) {
 	t.Helper()
 	dir = t.TempDir()
-	copyProgram(t, systemtest.Build(t, subject), filepath.Join(dir, "myapp"))
+	copyProgram(t, systemtest.BuildPlain(t, subject), filepath.Join(dir, "myapp"))
 	must(t, os.WriteFile(filepath.Join(dir, "weft.toml"), []byte(systemtest.WithFreePorts(config)), 0o600))
 	return dir, func(args ...string) *exec.Cmd {
-		cmd := exec.Command(systemtest.Build(t, "cmd/weft"), args...)
+		cmd := exec.Command(systemtest.BuildPlain(t, "cmd/weft"), args...)
 		cmd.Dir = dir
 		return cmd
 	}
@@ -123,12 +123,12 @@ func TestRestartChecksAReplacedBinary(t *testing.T) {
 	t.Parallel()
 	dir, weft := home(t, freePort)
 	url := systemtest.Start(t, weft("up", "./myapp")).AwaitOutput(serving)[1]
-	copyProgram(t, systemtest.Build(t, "cmd/weft"), filepath.Join(dir, "myapp"))
+	copyProgram(t, systemtest.BuildPlain(t, "cmd/weft"), filepath.Join(dir, "myapp"))
 	output, _ := weft("restart").CombinedOutput()
 	contains(t, string(output), "myapp does not import")
 	contains(t, fetch(systemtest.Web, url+"/pid"), "200 ")
 
-	copyProgram(t, systemtest.Build(t, "examples/hello"), filepath.Join(dir, "myapp"))
+	copyProgram(t, systemtest.BuildPlain(t, "examples/hello"), filepath.Join(dir, "myapp"))
 	must(t, weft("restart", "myapp").Run())
 	testenv.Eventually(t, "the new program to answer", func() bool { return fetch(systemtest.Web, url) == "200 Hello, world\n" })
 }

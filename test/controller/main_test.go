@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/internal/systemtest"
 	"github.com/weft/weft/internal/testenv"
@@ -36,6 +37,12 @@ type instance struct {
 func up(t *testing.T, config string) instance {
 	t.Helper()
 	return instance{systemtest.Up(t, systemtest.Options{App: subject, Config: config}), t}
+}
+
+// upPlain is for tests of what is said or shown, in which little happens at once.
+func upPlain(t *testing.T, config string) instance {
+	t.Helper()
+	return instance{systemtest.Up(t, systemtest.Options{App: subject, Config: config, Plain: true}), t}
 }
 
 // launch starts a system in which one of the subject's files exists from the beginning.
@@ -110,7 +117,8 @@ func (s instance) load(client *http.Client) (finish func() []string) {
 	)
 	for range cap(failures) {
 		clients.Go(func() {
-			for ; !over.Load(); served.Add(1) {
+			for pace := time.Tick(5 * time.Millisecond); !over.Load(); served.Add(1) {
+				<-pace
 				if reply := fetch(client, s.URL+"/pid"); !strings.HasPrefix(reply, "200 ") {
 					failures <- reply
 					return

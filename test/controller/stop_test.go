@@ -37,7 +37,7 @@ func TestStopDrainsWorkersAndThenTheICM(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := up(t, "")
+			s := instance{systemtest.Up(t, systemtest.Options{App: subject, Plain: name != "SIGTERM"}), t}
 			pids, icm := append(s.pids(), s.number("/child")), s.Running("icm")
 			s.create("hold-exit")
 			reply := s.hold()
@@ -66,9 +66,9 @@ func TestHangUpStopsUnlessItIsIgnored(t *testing.T) {
 	t.Parallel()
 	// A handled signal has its default action in children, even if the tests run under nohup.
 	ossignal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
-	nohup := instance{systemtest.Up(t, systemtest.Options{App: subject, Prefix: "trap '' HUP"}), t}
+	nohup := instance{systemtest.Up(t, systemtest.Options{App: subject, Plain: true, Prefix: "trap '' HUP"}), t}
 	nohup.Signal(syscall.SIGHUP)
-	s := up(t, "")
+	s := upPlain(t, "")
 	s.Signal(syscall.SIGHUP)
 	s.expectCleanExit()
 	nohup.expect("/_weft/ready", "200")
@@ -76,7 +76,7 @@ func TestHangUpStopsUnlessItIsIgnored(t *testing.T) {
 
 func TestChildrenAreOutOfTheTerminalsReach(t *testing.T) {
 	t.Parallel()
-	s := up(t, "")
+	s := upPlain(t, "")
 	for _, pid := range []int{s.Running("icm"), s.Running("worker")} {
 		_, stat, _ := strings.Cut(readFile(t, fmt.Sprintf("/proc/%d/stat", pid)), ") ")
 		// The process group, the session and the controlling terminal.
@@ -88,7 +88,7 @@ func TestChildrenAreOutOfTheTerminalsReach(t *testing.T) {
 
 func TestWeftStopReturnsWhenAllIsDown(t *testing.T) {
 	t.Parallel()
-	s := up(t, "app.workers = 2")
+	s := upPlain(t, "app.workers = 2")
 	pids, reply := s.pids(), s.hold()
 	stop := systemtest.Start(t, s.Command("stop"))
 	s.awaitState("worker", "draining")
@@ -106,7 +106,7 @@ func TestWeftStopReturnsWhenAllIsDown(t *testing.T) {
 
 func TestReadinessFailsWhileRequestsAreStillServed(t *testing.T) {
 	t.Parallel()
-	s := up(t, `http.drain_delay = "1h"`)
+	s := upPlain(t, `http.drain_delay = "1h"`)
 	s.expect("/_weft/ready", "200")
 	s.Signal(syscall.SIGTERM)
 	testenv.Eventually(t, "readiness to fail", func() bool { return strings.HasPrefix(s.fetch("/_weft/ready"), "503") })

@@ -17,7 +17,7 @@ import (
 
 func TestPS(t *testing.T) {
 	t.Parallel()
-	s := up(t, "number = 7\napp.workers = 2")
+	s := upPlain(t, "number = 7\napp.workers = 2")
 	worker := s.number("/pid")
 	s.awaitCounter("worker", "requests", 1)
 	s.awaitCounter("icm", "requests", 1)
@@ -132,7 +132,7 @@ func TestWorkerWithAStuckHandlerIsReplaced(t *testing.T) {
 
 func TestWorkerThatNeverServesIsKilled(t *testing.T) {
 	t.Parallel()
-	s := launch(t, `app.start_timeout = "3s"`, "hold-start")
+	s := instance{systemtest.Launch(t, systemtest.Options{App: subject, Plain: true, Config: `app.start_timeout = "3s"`, Prefix: "touch hold-start"}), t}
 	exit := s.awaitEnd("worker").LastExit
 	contains(t, exit.Reason, "did not call app.ListenAndServe or app.Serve within 3s (app.start_timeout)")
 	contains(t, readFile(t, exit.Stacks), "main.waitWhile")

@@ -142,7 +142,7 @@ func TestBridge(t *testing.T) {
 func TestApplicationWithoutABridgeLinksNoWebSockets(t *testing.T) {
 	t.Parallel()
 	for program, want := range map[string]bool{subject: true, "examples/hello": false} {
-		binary := testenv.Must(os.ReadFile(systemtest.Build(t, program)))
+		binary := testenv.Must(os.ReadFile(systemtest.BuildPlain(t, program)))
 		if linked := bytes.Contains(binary, []byte("coder/websocket.(*Conn)")); linked != want {
 			t.Errorf("%s links WebSockets: %v", program, linked)
 		}

@@ -69,7 +69,7 @@ func TestCommands(t *testing.T) {
 
 	stuck := r.start()
 	r.weft("daemon send "+stuck+" block=yes", 0)
-	r.weft("daemon stop --timeout 200ms "+stuck, 3, "--force")
+	r.weft("daemon stop --timeout 3s "+stuck, 3, "--force")
 	r.weft("daemon stop --force "+stuck, 0)
 	r.weft("daemons --json", 0, "[]")
 }

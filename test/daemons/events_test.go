@@ -136,7 +136,7 @@ func testParking(t *testing.T, r *rig) {
 	details := d.awaitLog("accept start" + strings.Repeat(" error:101", 9) + " first")
 	equal(t, "the parked", details.Parked, 0)
 	r.AwaitOutput(`(?s)(runs ` + first + `\n.*){4}`)
-	contains(t, r.Run("audit"), "daemon retry", first)
+	r.AwaitListing("audit", "daemon retry", first)
 }
 
 func testFailedErrorEvent(t *testing.T, r *rig) {

@@ -17,7 +17,7 @@ func TestAdminActionsAreAudited(t *testing.T) {
 	pgtest.Both(t, func(t *testing.T, url string) {
 		s := systemtest.Up(t, systemtest.Options{App: "examples/hello", Database: url})
 		instance := s.Await("icm", "to run", func(server.ProcessStatus) bool { return true }).Instance
-		boss, reader := createToken(t, s, "boss", "admin"), createToken(t, s, "reader", "read")
+		boss, reader := s.NewToken("boss", "admin"), s.NewToken("reader", "read")
 		weft(t, s.Home, remote(s, boss), 0, "group", "set", "BATCH", instance)
 		weft(t, s.Home, remote(s, boss), 1, "token", "revoke", reader) // a secret in place of a name
 		weft(t, s.Home, remote(s, boss), 1, "token", "revoke", "\x1b[2J")

@@ -16,7 +16,7 @@ func TestABackupOfARunningSystemIsRestoredOnNewHosts(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, url string) {
 		s := systemtest.Up(t, systemtest.Options{Database: url})
-		billing, admin, path := createToken(t, s, "billing", "locks"), s.Token("admin"), filepath.Join(t.TempDir(), "backup")
+		billing, admin, path := s.NewToken("billing", "locks"), s.Token("admin"), filepath.Join(t.TempDir(), "backup")
 		s.Run("group", "set", "--force", "BATCH", "app1_00")
 		contains(t, weft(t, s.Home, remote(s, billing), 1, "backup", path), "admin")
 		contains(t, weft(t, t.TempDir(), remote(s, admin), 0, "backup", path), "Saved the backup")
@@ -25,7 +25,7 @@ func TestABackupOfARunningSystemIsRestoredOnNewHosts(t *testing.T) {
 		}
 		expectNoPassword(t, string(testenv.Must(os.ReadFile(path))))
 		contains(t, weft(t, s.Home, using(url), 1, "restore", "--replace", path), "stop it with weft stop")
-		createToken(t, s, "later", "locks")
+		s.NewToken("later", "locks")
 		contains(t, strings.Join(audited(t, s), "\n"), "admin: backup")
 
 		// Each restart skips tokens, of which the backup knows nothing.
@@ -50,7 +50,7 @@ func TestABackupOfARunningSystemIsRestoredOnNewHosts(t *testing.T) {
 func TestASystemMovesToPostgreSQLWithItsLocks(t *testing.T) {
 	t.Parallel()
 	s := systemtest.Up(t, systemtest.Options{})
-	billing, url := createToken(t, s, "billing", "locks"), pgtest.URL(t)
+	billing, url := s.NewToken("billing", "locks"), pgtest.URL(t)
 	holder := testenv.Must(client.Dial(t.Context(), s.Central, client.WithToken(billing), client.WithTTL(testenv.Patience)))
 	testenv.Must(holder.Lock(t.Context(), client.Exclusive("stock", "7")))
 	piped := testenv.Must(s.Command("backup", "-").Output())
@@ -79,7 +79,7 @@ func TestARestoredReleaseServesOnANewHost(t *testing.T) {
 	s.Run("backup", path)
 	elsewhere := systemtest.Options{Home: t.TempDir(), Database: pgtest.URL(t), Deployed: true}
 	weft(t, elsewhere.Home, using(elsewhere.Database), 0, "restore", path)
-	expectReply(t, systemtest.Up(t, elsewhere).AwaitOutput(`msg=serving .*at=(\S+)\n`)[1])
+	expectReply(t, systemtest.Up(t, elsewhere).AwaitServing())
 }
 
 func TestThereIsNothingToSaveWithoutASystem(t *testing.T) {

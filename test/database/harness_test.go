@@ -66,13 +66,6 @@ func stop(s *systemtest.System) {
 	s.Wait()
 }
 
-func createToken(t *testing.T, s *systemtest.System, args ...string) string {
-	t.Helper()
-	token, err := s.Command(append([]string{"token", "create"}, args...)...).Output()
-	check(t, err)
-	return strings.TrimSpace(string(token))
-}
-
 func dial(t *testing.T, address, token string) *client.Client {
 	t.Helper()
 	c, err := client.Dial(t.Context(), address, client.WithToken(token))

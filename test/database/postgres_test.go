@@ -16,7 +16,7 @@ func TestOnlyWritesNeedPostgreSQL(t *testing.T) {
 	t.Parallel()
 	postgres := pgtest.Private(t)
 	s := systemtest.Up(t, systemtest.Options{App: "examples/shop", Database: postgres.URL(t)})
-	billing := createToken(t, s, "billing", "locks")
+	billing := s.NewToken("billing", "locks")
 	for _, row := range s.Processes() {
 		expectNoPassword(t, string(testenv.Must(os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", row.PID)))))
 		if row.Role == "worker" {
@@ -36,7 +36,7 @@ func TestOnlyWritesNeedPostgreSQL(t *testing.T) {
 	}
 
 	postgres.Start(t)
-	createToken(t, s, "other", "locks")
+	s.NewToken("other", "locks")
 	testenv.Eventually(t, "the failures to be audited", func() bool { return len(audited(t, s, "--failed")) == 3 })
 	expectNoPassword(t, s.Output())
 }
@@ -45,7 +45,7 @@ func TestAnotherStateDirectoryMustAdoptTheDatabase(t *testing.T) {
 	t.Parallel()
 	url := pgtest.URL(t)
 	first, second := systemtest.Up(t, systemtest.Options{Database: url}), systemtest.Options{Home: t.TempDir(), Database: url}
-	billing := createToken(t, first, "billing", "locks")
+	billing := first.NewToken("billing", "locks")
 	expectNoStart(t, second, "other central services are using it")
 	before, paused := fencingToken(t, first.Central, billing), first.Running("central")
 

@@ -20,22 +20,25 @@ func TestABadReleaseIsRolledBackEverywhereAndShowsItsStderr(t *testing.T) {
 	const fallback = "shop is rolled back to release 1"
 	s.Begin("deploy", v2, "-fault", "step").Exits(1, "one-time step of release 2 failed", "no such column", fallback)
 	s.Begin("deploy", v2, "-exits-on", "web1").Exits(1, "release 3 of shop failed on web1", `cannot read the price list \x1b[2J`, fallback)
-	s.Begin("deploy", "--timeout", "4s", v2, "-fault", "unready").Exits(1, "not ready after 4s", "the cache is cold", fallback)
+	s.Begin("deploy", s.binary("v3"), "-exits-on", "web3").Exits(1, "web2: release 4 serves", "failed on web3", "web1: rolled back", "web2: rolled back", fallback)
 	s.expectServing("v1")
-	s.Begin("deploy", s.binary("v3"), "-exits-on", "web3").Exits(1, "web2: release 5 serves", "failed on web3", "web1: rolled back", "web2: rolled back", fallback)
+	s.RefusedAsLate([]string{v2, "-fault", "unready"}, "not ready after", "the cache is cold", fallback)
 	s.expectServing("v1")
 	if versions := finish(); slices.Contains(versions, "v2") {
 		t.Error("a release that never got ready has had a request")
 	}
 
 	s.Run("config", "set", "deploy.probation", "1m")
-	s.Begin("deploy", v2, "-fault", "crash").Exits(1, "just after the switch", "a late surprise", fallback)
+	onProbation := s.Begin("deploy", "--no-args", v2)
+	testenv.Eventually(t, "the switch", func() bool { return s.instances[0].get("/") == "v2" })
+	s.instances[0].get("/crash")
+	onProbation.Exits(1, "just after the switch", "a late surprise", fallback)
 	s.expectServing("v1")
 	var states []string
 	for _, release := range systemtest.List[server.ReleaseStatus](s.System, "releases", "shop") {
 		states = append(states, release.State)
 	}
-	equal(t, states, "current", "failed", "failed", "failed", "failed", "failed")
+	equal(t, slices.Compact(states), "current", "failed")
 }
 
 func TestDeploysAtOnceAKilledCommandAndAnAbort(t *testing.T) {
@@ -74,13 +77,6 @@ func TestDeploysAtOnceAKilledCommandAndAnAbort(t *testing.T) {
 	finish()
 }
 
-func (s *system) killCentral() {
-	s.t.Helper()
-	pid := s.Running("central")
-	testenv.Check(s.t, syscall.Kill(pid, syscall.SIGKILL))
-	s.Running("central", pid)
-}
-
 func TestTheCommandFollowsThroughACrashOfCentralServicesAtEachStage(t *testing.T) {
 	t.Parallel()
 	pgtest.Both(t, func(t *testing.T, url string) {
@@ -90,7 +86,7 @@ func TestTheCommandFollowsThroughACrashOfCentralServicesAtEachStage(t *testing.T
 			s.closeGate()
 			p := s.Begin(append([]string{"deploy", s.binary(version)}, args...)...)
 			open := s.awaitGate()
-			s.killCentral()
+			s.Crash("central")
 			open()
 			return p
 		}
@@ -103,9 +99,9 @@ func TestTheCommandFollowsThroughACrashOfCentralServicesAtEachStage(t *testing.T
 		s.Run("config", "set", "deploy.probation", "1s")
 		p := s.Begin("deploy", "--no-args", s.binary("v4"))
 		p.AwaitOutput("uploading")
-		s.killCentral()
+		s.Crash("central")
 		p.AwaitOutput("web2: release 5 serves")
-		s.killCentral()
+		s.Crash("central")
 		p.Exits(0, "shop serves release 5 on 2 instances")
 		s.expectServing("v4")
 		equal(t, s.noted("steps"), "v1", "v2", "v3", "v4")
@@ -121,7 +117,7 @@ func TestInstancesThatAreDownPausedOrNewEndOnTheRelease(t *testing.T) {
 	p := s.Begin("deploy", s.binary("v2"), "-gate", dying.name)
 	open := s.awaitGate()
 	newcomer := s.join()
-	newcomer.awaitPort()
+	newcomer.AwaitServing()
 	s.expectServing("v1", newcomer)
 	paused.Signal(syscall.SIGSTOP)
 	defer paused.Signal(syscall.SIGCONT)
@@ -134,7 +130,7 @@ func TestInstancesThatAreDownPausedOrNewEndOnTheRelease(t *testing.T) {
 	testenv.Eventually(t, "the paused instance to catch up", func() bool { return paused.get("/") == "v2" })
 	for _, i := range []*instance{dying, down} {
 		s.launch(i, i.Home)
-		i.awaitPort()
+		i.AwaitServing()
 		testenv.Eventually(t, i.name+" to be ready", func() bool { return !strings.HasPrefix(i.get("/_weft/ready"), "503") })
 		s.expectServing("v2", i)
 	}
@@ -153,5 +149,6 @@ func TestADeployWaitsForADatabaseThatIsAway(t *testing.T) {
 	database.Start(t)
 	p.Exits(0, "shop serves release 2 on 2 instances")
 	s.expectServing("v2")
+	s.awaitOrder("v2")
 	equal(t, finish(), "v1", "v2")
 }

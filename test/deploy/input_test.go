@@ -79,7 +79,7 @@ func TestAFullDiskFailsTheDeployAndNothingElse(t *testing.T) {
 	cramped := &instance{name: "cramped"}
 	s.instances = append(s.instances, cramped)
 	s.launch(cramped, smallDisk(t))
-	cramped.awaitPort()
+	cramped.AwaitServing()
 	finish := s.load(s.urls()...)
 	for _, home := range []string{s.Home, cramped.Home} {
 		free := fill(t, home)
@@ -95,7 +95,7 @@ func TestAFullDiskFailsTheDeployAndNothingElse(t *testing.T) {
 func TestCommandsWorkFromAnotherHostWithADeployToken(t *testing.T) {
 	t.Parallel()
 	s := start(t, setup{instances: 1, config: noProbation})
-	secret := strings.TrimSpace(string(testenv.Must(s.Command("token", "create", "ci", "deploy:shop").Output())))
+	secret := s.NewToken("ci", "deploy:shop")
 	remote := func(command string, args ...string) *systemtest.Process {
 		cmd := exec.Command(s.Command().Path, append([]string{command, "--central", s.Central}, args...)...)
 		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "WEFT_TOKEN="+secret, "MARK=-hush")
@@ -135,5 +135,5 @@ func TestApplicationsAreAddedStoppedAndRemoved(t *testing.T) {
 	s.Run("undeploy", "blog")
 	equal(t, []string{web.get("/blog/1")}, "v1")
 	s.Begin("releases", "blog").Exits(1, `there is no application "blog"`)
-	systemtest.Contains(t, s.Run("audit"), "undeploy", "start", "stop", "app.routes")
+	s.AwaitListing("audit", "undeploy", "start", "stop", "app.routes")
 }

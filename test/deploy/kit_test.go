@@ -34,6 +34,7 @@ type system struct {
 	notes     string // the directory in which the subject keeps its notes
 	options   setup
 	instances []*instance
+	answers   sync.Map // the set of those that orders have got
 }
 
 type setup struct {
@@ -61,7 +62,7 @@ func start(t *testing.T, options setup) *system {
 	}
 	s.Run("deploy", "--env", "NOTES="+s.notes, s.binary("v1"))
 	for _, i := range s.instances {
-		i.awaitPort()
+		i.AwaitServing()
 	}
 	return s
 }
@@ -82,10 +83,6 @@ func (s *system) launch(i *instance, home string) {
 	})
 	i.AwaitOutput(`msg=joined `)
 	i.Running("icm")
-}
-
-func (i *instance) awaitPort() {
-	i.URL = i.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
 }
 
 // binary returns the path of a subject that answers with a version.
@@ -159,7 +156,6 @@ func (s *system) urls() (urls []string) {
 func (s *system) load(urls ...string) (finish func() []string) {
 	var stopped atomic.Bool
 	var sent atomic.Int64
-	var answers sync.Map
 	var clients sync.WaitGroup
 	for i, url := range slices.Repeat(urls, 2) {
 		clients.Go(func() {
@@ -169,7 +165,7 @@ func (s *system) load(urls ...string) (finish func() []string) {
 			// The subject takes most of this time over each, so one is nearly always under way.
 			for pace := time.Tick(40 * time.Millisecond); !stopped.Load(); <-pace {
 				order := io.MultiReader(strings.NewReader(fmt.Sprint(sent.Add(1))))
-				answers.Store(systemtest.Post(c, url, order).Text(), nil)
+				s.answers.Store(systemtest.Post(c, url, order).Text(), nil)
 			}
 		})
 	}
@@ -179,7 +175,7 @@ func (s *system) load(urls ...string) (finish func() []string) {
 		s.t.Helper()
 		stopped.Store(true)
 		clients.Wait()
-		for got := range answers.Range {
+		for got := range s.answers.Range {
 			if versions = append(versions, got.(string)); !strings.HasPrefix(got.(string), "v") {
 				s.t.Errorf("an order got %q", got)
 			}
@@ -194,6 +190,15 @@ func (s *system) load(urls ...string) (finish func() []string) {
 		slices.Sort(versions)
 		return versions
 	}
+}
+
+// awaitOrder waits until a version has answered the load.
+func (s *system) awaitOrder(version string) {
+	s.t.Helper()
+	testenv.Eventually(s.t, version+" to answer an order", func() bool {
+		_, answered := s.answers.Load(version)
+		return answered
+	})
 }
 
 func equal(t *testing.T, got []string, want ...string) {

@@ -24,8 +24,7 @@ import (
 
 func TestMain(m *testing.M) { systemtest.Main(m) }
 
-// config keeps a busy machine from holding many elections of its own.
-const config = "[deploy]\nprobation = \"0s\"\n[central]\nelection_timeout = \"1s\"\n"
+const config = "[deploy]\nprobation = \"0s\"\n"
 
 var check = testenv.Check
 
@@ -52,7 +51,7 @@ func up(t *testing.T) *system {
 	}
 	first.Run("deploy", s.binary("v1"), "v1")
 	for _, instance := range s.instances {
-		instance.URL = instance.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+		instance.AwaitServing()
 	}
 	s.admin = s.dial(first, first.Token("admin"))
 	return s
@@ -70,7 +69,7 @@ func (s *system) dial(m *systemtest.System, token string) *client.Client {
 func (s *system) binary(release string) string {
 	path := filepath.Join(s.t.TempDir(), "shop")
 	subject := testenv.Must(os.ReadFile(systemtest.BuildPlain(s.t, "test/failover/subject")))
-	check(s.t, os.WriteFile(path, append(subject, release...), 0o700))
+	testenv.WriteProgram(s.t, path, append(subject, release...))
 	return path
 }
 

@@ -28,7 +28,7 @@ func TestDirectCallIsLikeAnyOtherAndNeedsNoSlot(t *testing.T) {
 
 func TestApplicationCallsAnotherSystemByDestination(t *testing.T) {
 	s := up(t, "")
-	other := systemtest.Up(t, systemtest.Options{App: "test/functions/subject", Args: []string{"bill.print"}, Config: `system = "BIL"`})
+	other := systemtest.Up(t, systemtest.Options{App: "test/functions/subject", Plain: true, Args: []string{"bill.print"}, Config: `system = "BIL"`})
 	host, port, _ := net.SplitHostPort(other.Central)
 	_, ownPort, _ := net.SplitHostPort(s.Central)
 	p := s.connect()

@@ -27,6 +27,13 @@ func up(t *testing.T, config string) system {
 	return system{systemtest.Up(t, systemtest.Options{App: "test/functions/subject", Config: config}), t}
 }
 
+// upPlain is for what the race detector has little to say about, or makes slow.
+func upPlain(t *testing.T, config string) system {
+	t.Helper()
+	t.Parallel()
+	return system{systemtest.Up(t, systemtest.Options{App: "test/functions/subject", Config: config, Plain: true}), t}
+}
+
 func (s system) awaitCounter(name string, want int64) {
 	s.t.Helper()
 	s.Await("icm", "to count "+name, func(row server.ProcessStatus) bool { return row.Counters[name] == want })

@@ -35,7 +35,7 @@ func TestInputsOfEverySizeComeBackOnTheirOwnStreams(t *testing.T) {
 }
 
 func TestFramesMayArriveByteByByteAndUnknownOnesAreSkipped(t *testing.T) {
-	p := up(t, "").connect()
+	p := upPlain(t, "").connect()
 	unknown := protocol.AppendFrame(nil, protocol.Header{Type: 0x6f, Stream: 1}, []byte("from a later version"))
 	for _, b := range append(unknown, callFrame(1, head{Function: "echo"}, "hello")...) {
 		p.write([]byte{b})
@@ -47,7 +47,7 @@ func TestFramesMayArriveByteByByteAndUnknownOnesAreSkipped(t *testing.T) {
 }
 
 func TestIdentityAndDeadlineTravel(t *testing.T) {
-	p := up(t, "").connect()
+	p := upPlain(t, "").connect()
 	p.write(callFrame(1, head{Function: "context", Timeout: time.Hour, Tenant: "acme", User: "ada"}, "")).answer().is("{client acme ada} true")
 	p.call("context", "").is("{client  } false")
 	p.write(callFrame(1, head{Function: "hold", Timeout: 2 * time.Second}, "")).answer().fails(protocol.CallTimedOut, mayHaveRun, "deadline")
@@ -80,7 +80,7 @@ func TestFailedCallsLocksAreFreeWhenItsAnswerArrives(t *testing.T) {
 }
 
 func TestOversizedInputIsRefusedBeforeItIsSent(t *testing.T) {
-	s := up(t, "[functions]\naddress = \"127.0.0.1:0\"\nmax_buffered_bytes = 20_000_000")
+	s := upPlain(t, "[functions]\naddress = \"127.0.0.1:0\"\nmax_buffered_bytes = 20_000_000")
 	p, other := s.connect(), s.connect()
 	const tooLarge = protocol.MaxCallPayload + 4096
 	p.write(protocol.AppendCall(nil, 1, &head{Function: "echo"}, tooLarge)).answer().fails(protocol.CallTooLarge, didNotRun, "16777216")
@@ -133,7 +133,7 @@ func TestDeadWorkersCallsRunElsewhereOnlyIfNotBegun(t *testing.T) {
 }
 
 func TestClientThatNeverReadsHoldsUpOnlyItself(t *testing.T) {
-	s := up(t, `http.send_timeout = "1s"`)
+	s := upPlain(t, `http.send_timeout = "1s"`)
 	deaf, other := s.connect(), s.connect()
 	for stream := range uint32(8) {
 		deaf.start(stream+1, "zeros", "8000000")
@@ -177,7 +177,7 @@ func (p *port) expectGoodbye() {
 }
 
 func TestSilentClientGetsAGoodbye(t *testing.T) {
-	up(t, `http.idle_timeout = "2s"`).connect().expectGoodbye()
+	upPlain(t, `http.idle_timeout = "2s"`).connect().expectGoodbye()
 }
 
 func TestReplacedICMFinishesItsCalls(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyExposedFunctionsAnswerAPOST(t *testing.T) {
-	s := up(t, "")
+	s := upPlain(t, "")
 	const failed = `500 application/json {"error":"the function failed; its log has the details","may_have_run":true}`
 	for _, c := range []struct{ method, path, input, want string }{
 		{"POST", "/double", "21", "200 application/json 42"},

@@ -16,7 +16,7 @@ import (
 )
 
 func TestACallThatExpiresInTheQueueDidNotRun(t *testing.T) {
-	s := up(t, "app.slots = 1")
+	s := upPlain(t, "app.slots = 1")
 	p := s.connect().start(1, "hold", "slot")
 	s.AwaitOutput("holding slot")
 	p.write(emptyFrame(protocol.TypeCallExpired, 1)) // a worker has it, so this does nothing
@@ -44,7 +44,7 @@ func TestACallThatExpiresInTheQueueDidNotRun(t *testing.T) {
 func TestCallsWaitForARestartButNotForAnInstanceWithoutWorkers(t *testing.T) {
 	t.Parallel()
 	broken := filepath.Join(t.TempDir(), "broken")
-	s := system{systemtest.Up(t, systemtest.Options{App: "test/functions/subject", Prefix: "export EXIT_IF_THERE=" + broken}), t}
+	s := system{systemtest.Up(t, systemtest.Options{App: "test/functions/subject", Plain: true, Prefix: "export EXIT_IF_THERE=" + broken}), t}
 	p := s.connect()
 	queueAndKill := func() {
 		worker := s.Running("worker")
@@ -63,7 +63,7 @@ func TestCallsWaitForARestartButNotForAnInstanceWithoutWorkers(t *testing.T) {
 	p.call("echo", "").fails(protocol.CallUnavailable, didNotRun, "no running worker")
 
 	check(t, os.WriteFile(filepath.Join(s.Home, "sapnwrfc.ini"), []byte("DEST=D\nASHOST="+s.Calls), 0o600))
-	s.Begin("ping", "--timeout", "2s", "D").Exits(1, "has no running worker")
+	s.Begin("ping", "--timeout", "4s", "D").Exits(1, "has no running worker")
 
 	check(t, os.Remove(broken))
 	s.Run("restart", "subject")

@@ -41,7 +41,7 @@ func TestDeadWorkersRequestsAreResentOnlyIfNotBegun(t *testing.T) {
 
 func TestPausedWorkerIsReplacedAndItsRequestRunsOnce(t *testing.T) {
 	t.Parallel()
-	s := up(t, `app.hang_timeout = "3s"`)
+	s := upPlain(t, `app.hang_timeout = "3s"`)
 	worker := s.Running("worker")
 	systemtest.Pause(t, worker)
 	// The controller resumes the worker to get its stacks, so it may yet take the request.
@@ -91,9 +91,12 @@ func TestHundredKillsUnderLoadLeakAndMixUpNothing(t *testing.T) {
 	load.stop().expectOnly(http.StatusOK, http.StatusBadGateway, http.StatusServiceUnavailable, cut)
 	equal(t, s.Running("icm"), icm)
 	testenv.Eventually(t, fmt.Sprint("descriptors and mappings to return to ", before), func() bool {
-		now := held()
-		// The first count may include the connection that asked for the ICM's ID.
-		return now == before || now == [4]int{before[0], before[1], before[2] - 1, before[3]}
+		for i, now := range held() {
+			if now > before[i] { // which may include what was open for a moment
+				return false
+			}
+		}
+		return true
 	})
 	testenv.Eventually(t, "the ICM's memory to return", func() bool { return systemtest.Memory(icm, "RssAnon") < memoryBefore+8*mib })
 }

@@ -73,9 +73,8 @@ func chunked(pieces ...string) (body string) {
 	return body + "0\r\n"
 }
 
-func TestHTTPBinAnswersAsUnderNetHTTP(t *testing.T) {
-	t.Parallel()
-	weft, netHTTP := up(t, ""), alone(t)
+func testHTTPBinAnswersAsUnderNetHTTP(t *testing.T, tw twins) {
+	weft, netHTTP := tw.weft, tw.netHTTP
 	var requests []string
 	for path := range strings.FieldsSeq(`
 		/ /get?a=1&a=2&b=%20+x /anything/a%2Fb/c?q /base64/SGVsbG8= /base64/encode/text /basic-auth/u/p /bearer
@@ -117,9 +116,8 @@ func TestHTTPBinAnswersAsUnderNetHTTP(t *testing.T) {
 	}
 }
 
-func TestHandlersSeeTheSameRequest(t *testing.T) {
-	t.Parallel()
-	weft, netHTTP := up(t, ""), alone(t)
+func testHandlersSeeTheSameRequest(t *testing.T, tw twins) {
+	weft, netHTTP := tw.weft, tw.netHTTP
 	for _, requests := range [][]string{
 		{get("/fields")},
 		{get("/fields/a%2Fb//../%41?x=%zz&y#z")},
@@ -151,9 +149,8 @@ func TestHandlersSeeTheSameRequest(t *testing.T) {
 	}
 }
 
-func TestRandomHandlersAnswerAsUnderNetHTTP(t *testing.T) {
-	t.Parallel()
-	weft, netHTTP := up(t, ""), alone(t)
+func testRandomHandlersAnswerAsUnderNetHTTP(t *testing.T, tw twins) {
+	weft, netHTTP := tw.weft, tw.netHTTP
 	steps := rapid.SliceOfNDistinct(rapid.SampledFrom([]string{
 		"header X-A=1", "header X-A=2", "header Bad Name=1", "header X-Split=a\r\nInjected: b", "header Content-Type=text/x",
 		"header Content-Length=5", "header Content-Length=5000", "header Content-Encoding=br", "header Connection=close",
@@ -195,9 +192,8 @@ func TestRandomHandlersAnswerAsUnderNetHTTP(t *testing.T) {
 	})
 }
 
-func TestWebSocketEchoesAsUnderNetHTTP(t *testing.T) {
-	t.Parallel()
-	onBoth(t, nil, echoWebSockets)
+func testWebSocketEchoesAsUnderNetHTTP(t *testing.T, tw twins) {
+	tw.onBoth(t, echoWebSockets)
 }
 
 func echoWebSockets(t *testing.T, s site) {

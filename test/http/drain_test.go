@@ -11,11 +11,12 @@ import (
 	"github.com/weft/weft/internal/testenv"
 )
 
-func TestSIGTERMFailsReadinessFirstAndFinishesTheRequest(t *testing.T) {
+func TestSIGTERMFailsReadinessFirstFinishesRequestsAndTellsStreams(t *testing.T) {
 	t.Parallel()
-	s := up(t, "")
+	s := up(t, "app.stream_grace = \"1h\"\napp.shutdown_timeout = \"2h\"")
 	s.fetch("/_weft/ready")
 	release := s.occupy()
+	told := s.send(get(doing("flush", "gate shutdown", "text goodbye"))).head()
 	s.Signal(syscall.SIGTERM)
 	testenv.Eventually(t, "readiness to fail", func() bool {
 		r, _ := s.send(get("/_weft/ready")).tryReply(http.MethodGet)
@@ -23,6 +24,9 @@ func TestSIGTERMFailsReadinessFirstAndFinishesTheRequest(t *testing.T) {
 	})
 	s.fetch("/_weft/live")
 	release()
+	rest, err := io.ReadAll(told)
+	equal(t, err, nil)
+	equal(t, string(rest), "goodbye")
 	equal(t, s.Wait(), 0)
 	contains(t, s.Output(), "Serve returned: http: Server closed")
 }
@@ -34,16 +38,12 @@ func expectCut(t *testing.T, stream io.Reader) {
 	}
 }
 
-func TestStreamsAreToldAndThenCutVisibly(t *testing.T) {
+func TestStreamsAreCutVisiblyAfterTheirGrace(t *testing.T) {
 	t.Parallel()
 	s := up(t, `app.stream_grace = "1s"`)
-	polite := s.send(get(doing("flush", "gate shutdown", "text goodbye"))).head()
 	chunked, hijacked := s.send(get(doing("flush", "await-cancel"))).head(), s.hijack()
 	unframed := s.send("GET " + doing("flush", "await-cancel") + " HTTP/1.0\r\n\r\n").head()
 	s.Signal(syscall.SIGTERM)
-	rest, err := io.ReadAll(polite)
-	equal(t, err, nil)
-	equal(t, string(rest), "goodbye")
 	expectCut(t, chunked)
 	expectCut(t, unframed)
 	hijacked.expectEOF()
@@ -53,7 +53,7 @@ func TestStreamsAreToldAndThenCutVisibly(t *testing.T) {
 
 func TestReplacedICMCutsStreamsAfterTheirGrace(t *testing.T) {
 	t.Parallel()
-	s := up(t, `app.stream_grace = "100ms"`)
+	s := upPlain(t, `app.stream_grace = "100ms"`)
 	old, stream := s.Running("icm"), s.send(get(doing("flush", "await-cancel"))).head()
 	s.Run("restart", "icm")
 	expectCut(t, stream)
@@ -84,7 +84,7 @@ func TestProgramThatExitsOnSIGTERMFirstFinishesItsReplies(t *testing.T) {
 
 func TestBareHijackedConnectionOutlivesItsWrapper(t *testing.T) {
 	t.Parallel()
-	s := up(t, `app.hang_timeout = "4s"`)
+	s := upPlain(t, `app.hang_timeout = "4s"`)
 	c := s.send(get(doing("hijack-bare")))
 	readExactly(t, c.reader, "collected")
 	readExactly(t, c.send("alive").reader, "alive")
@@ -95,7 +95,7 @@ func TestBareHijackedConnectionOutlivesItsWrapper(t *testing.T) {
 
 func TestWorkerWithoutDescriptorsRefusesHijacksAndGetsANewICM(t *testing.T) {
 	t.Parallel()
-	s := upWith(t, systemtest.Options{Prefix: "ulimit -n 300"})
+	s := upWith(t, systemtest.Options{Plain: true, Prefix: "ulimit -n 300"})
 	worker := s.Running("worker")
 	s.fetch(doing("hoard"))
 	s.send(get(doing("hijack", "status 503"))).expect(http.StatusServiceUnavailable)

@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"github.com/weft/weft/internal/systemtest"
+	"github.com/weft/weft/internal/testenv"
 	"github.com/weft/weft/test/http/pattern"
 )
 
-func TestContinueIsSentWhenTheHandlerReads(t *testing.T) {
-	t.Parallel()
-	onBoth(t, nil, func(t *testing.T, s site) {
+func testContinueIsSentWhenTheHandlerReads(t *testing.T, tw twins) {
+	tw.onBoth(t, func(t *testing.T, s site) {
 		c := s.send(post(doing("read-all", "text done"), 5, "Expect: 100-continue"))
 		c.expect(http.StatusContinue)
 		equal(t, c.send("hello").expect(http.StatusOK).body, "done")
@@ -24,9 +24,8 @@ func TestContinueIsSentWhenTheHandlerReads(t *testing.T) {
 	})
 }
 
-func TestHijackGetsTheSocketAndWhatWasReadAhead(t *testing.T) {
-	t.Parallel()
-	onBoth(t, nil, func(t *testing.T, s site) {
+func testHijackGetsTheSocketAndWhatWasReadAhead(t *testing.T, tw twins) {
+	tw.onBoth(t, func(t *testing.T, s site) {
 		target, id := script("hijack")
 		c := s.send(get(doing("write 3000000")) + get(target) + "early ")
 		expectPattern(t, c.head(), 3_000_000)
@@ -37,9 +36,8 @@ func TestHijackGetsTheSocketAndWhatWasReadAhead(t *testing.T) {
 	})
 }
 
-func TestDeadlinesOfTheResponseController(t *testing.T) {
-	t.Parallel()
-	onBoth(t, nil, func(t *testing.T, s site) {
+func testDeadlinesOfTheResponseController(t *testing.T, tw twins) {
+	tw.onBoth(t, func(t *testing.T, s site) {
 		target, id := script("read-deadline 50ms", "read-all", "await-cancel")
 		s.send(post(target, 10) + "half")
 		contains(t, s.notes(id), "timeout")
@@ -64,9 +62,8 @@ func TestPanicEndsOnlyItsRequest(t *testing.T) {
 	s.awaitCounter("worker", "panics", 2)
 }
 
-func TestGoroutineThatKeepsARequestSeesNoOther(t *testing.T) {
-	t.Parallel()
-	s := up(t, "")
+func testGoroutineThatKeepsARequestSeesNoOther(t *testing.T, tw twins) {
+	s := tw.weft
 	target, id := script("outlive", "gate later", "describe", "read-all", "header X-Late=1", "text late", "flush")
 	c := s.send(post(target, 4, "X-Secret: mine") + "mine")
 	c.expect(http.StatusOK)
@@ -89,21 +86,29 @@ func TestGoroutineThatKeepsARequestSeesNoOther(t *testing.T) {
 	equal(t, last.body+last.header.Get("X-Late"), "theirs")
 }
 
+// notesInTime is notes for a server whose own timeouts may cut the question short.
+func (s site) notesInTime(id string) string {
+	s.t.Helper()
+	var r reply
+	testenv.Eventually(s.t, "the notes", func() (answered bool) {
+		r, _ = s.send(get("/notes?id=" + id)).tryReply(http.MethodGet)
+		return r.status == http.StatusOK
+	})
+	return r.body
+}
+
 func TestServerTimeoutsAreHonoured(t *testing.T) {
 	t.Parallel()
 	for flag, test := range map[string]func(*testing.T, site){
 		"-read-timeout=1s": func(t *testing.T, s site) {
 			target, id := script("read-all")
 			s.send(post(target, 10))
-			contains(t, s.notes(id), "timeout")
+			contains(t, s.notesInTime(id), "timeout")
 		},
 		"-write-timeout=1s": func(t *testing.T, s site) {
-			target, id := script("flood", "say over")
-			c := s.send(get(target))
-			c.head()
-			notes := s.send(get("/notes?id=" + id))
-			_, _ = notes.tryReply(http.MethodGet) // it ends with the script, but may itself be too late
-			contains(t, s.notes(id), "flood: timeout")
+			target, id := script("flood")
+			s.send(get(target))
+			contains(t, s.notesInTime(id), "flood: timeout")
 		},
 		"-header-timeout=100ms": func(_ *testing.T, s site) { s.send("").expectEOF() },
 		"-idle-timeout=100ms": func(_ *testing.T, s site) {
@@ -119,13 +124,13 @@ func TestServerTimeoutsAreHonoured(t *testing.T) {
 			contains(t, s.send(request(http.MethodOptions, "*")).expect(http.StatusOK).body, "OPTIONS *")
 		},
 	} {
-		t.Run(flag, func(t *testing.T) { onBoth(t, []string{flag}, test) })
+		t.Run(flag, func(t *testing.T) { twins{upPlain(t, "", flag), alone(t, flag)}.onBoth(t, test) })
 	}
 }
 
 func TestUnsupportedServerFieldIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	s := systemtest.Launch(t, systemtest.Options{App: probe, Args: []string{"-tls"}})
+	s := systemtest.Launch(t, systemtest.Options{App: probe, Plain: true, Args: []string{"-tls"}})
 	s.AwaitOutput(`Serve returned: weft: http.Server.TLSConfig is not supported`)
 }
 

@@ -50,16 +50,32 @@ func up(t *testing.T, config string, args ...string) site {
 	return upWith(t, systemtest.Options{Config: config, Args: args})
 }
 
+// upPlain is for what the race detector has little to say about, or makes slow.
+func upPlain(t *testing.T, config string, args ...string) site {
+	t.Helper()
+	return upWith(t, systemtest.Options{Config: config, Args: args, Plain: true})
+}
+
+// alone runs the probe on net/http.
 func alone(t *testing.T, args ...string) site {
 	t.Helper()
-	process := systemtest.Start(t, exec.Command(systemtest.Build(t, probe), args...))
+	process := systemtest.Start(t, exec.Command(systemtest.BuildPlain(t, probe), args...))
 	return site{t: t, addr: process.AwaitOutput(`listening on (\S+)\n`)[1]}
 }
 
+// twins are the probe under Weft and under net/http.
+type twins struct{ weft, netHTTP site }
+
+// in returns the twins for a subtest.
+func (tw twins) in(t *testing.T) twins {
+	tw.weft.t, tw.netHTTP.t = t, t
+	return tw
+}
+
 // onBoth runs a test against Weft, and against net/http to prove that it expects the right thing.
-func onBoth(t *testing.T, args []string, test func(*testing.T, site)) {
-	t.Run("weft", func(t *testing.T) { test(t, up(t, "", args...)) })
-	t.Run("net-http", func(t *testing.T) { test(t, alone(t, args...)) })
+func (tw twins) onBoth(t *testing.T, test func(*testing.T, site)) {
+	t.Run("weft", func(t *testing.T) { test(t, tw.in(t).weft) })
+	t.Run("net-http", func(t *testing.T) { test(t, tw.in(t).netHTTP) })
 }
 
 var lastID atomic.Int64

@@ -19,9 +19,8 @@ import (
 	"github.com/weft/weft/test/http/pattern"
 )
 
-func TestBadRequestsAreRefusedWithAReasonAndAClose(t *testing.T) {
-	t.Parallel()
-	s := up(t, "")
+func testBadRequestsAreRefusedWithAReasonAndAClose(t *testing.T, tw twins) {
+	s := tw.weft
 	const te = "Transfer-Encoding: chunked"
 	for _, bad := range []struct {
 		text   string
@@ -92,7 +91,7 @@ func TestEveryWaitHasItsTimeout(t *testing.T) {
 	} {
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
-			test(t, up(t, fmt.Sprintf("app.slots = 1\nhttp.%s = \"1s\"", key)))
+			test(t, upPlain(t, fmt.Sprintf("app.slots = 1\nhttp.%s = \"2s\"", key)))
 		})
 	}
 }
@@ -129,7 +128,7 @@ func TestQueueIsBoundedAndServedInOrder(t *testing.T) {
 
 func TestLeastBusyWorkerGetsTheRequest(t *testing.T) {
 	t.Parallel()
-	s := up(t, "app.workers = 2")
+	s := upPlain(t, "app.workers = 2")
 	s.occupy()
 	busy := s.Await("worker", "to be busy", func(row processStatus) bool { return row.Counters["active"] == 1 }).PID
 	idle, c := fmt.Sprint(s.Running("worker", busy)), dial(t, s.addr)
@@ -161,7 +160,7 @@ func (s site) hijack() *client {
 
 func TestConnectionsBeyondTheLimitGet503(t *testing.T) {
 	t.Parallel()
-	s := up(t, "http.max_connections = 3")
+	s := upPlain(t, "http.max_connections = 3")
 	var open []*client
 	for range 3 {
 		open = append(open, s.send(get("/pid")))
@@ -177,7 +176,7 @@ func TestConnectionsBeyondTheLimitGet503(t *testing.T) {
 
 func TestICMWithoutDescriptorsWaitsAndRecovers(t *testing.T) {
 	t.Parallel()
-	s := up(t, "")
+	s := upPlain(t, "")
 	icm, established := s.Running("icm"), s.send(get("/pid"))
 	established.expect(http.StatusOK)
 	var usual unix.Rlimit
@@ -202,7 +201,7 @@ func TestICMWithoutDescriptorsWaitsAndRecovers(t *testing.T) {
 
 func TestLowDescriptorLimitBecomesAConnectionLimit(t *testing.T) {
 	t.Parallel()
-	s := upWith(t, systemtest.Options{Prefix: "ulimit -n 200"})
+	s := upWith(t, systemtest.Options{Plain: true, Prefix: "ulimit -n 200"})
 	served := 0
 	for ; served < 200; served++ {
 		if r, _ := s.send(get("/pid")).tryReply(http.MethodGet); r.status != http.StatusOK {

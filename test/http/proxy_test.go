@@ -63,7 +63,7 @@ func TestProxyHeaderGivesTheClientsAddressHoweverItArrives(t *testing.T) {
 
 func TestOnlyConfiguredAddressesSpeakProxy(t *testing.T) {
 	t.Parallel()
-	s := up(t, behindProxy)
+	s := upPlain(t, behindProxy)
 	s.send(get("/peer")).expectRefusal(http.StatusBadRequest, "must begin with a PROXY header")
 	s.send("PROXY TCP4 nonsense\r\n"+get("/peer")).expectRefusal(http.StatusBadRequest, "proxy")
 

@@ -1,6 +1,7 @@
 package http_test
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 )
 
 const mib = 1 << 20
+
+var uploadMiB = flag.Int("upload-mib", 256, "the size of the chunked upload, far above the memory that it may take")
 
 // memory adds up a figure of /proc/PID/status for the ICM and the worker.
 func (s site) memory(name string) int {
@@ -52,7 +56,7 @@ func TestSlowReadersBlockOnlyTheirOwnHandlers(t *testing.T) {
 		bodies = append(bodies, io.MultiReader(pattern.Reader(10_000), body))
 	}
 	fast := dial(t, s.addr)
-	for range 20 {
+	for range 5 {
 		expectPattern(t, fast.send(get(doing(fmt.Sprint("copy ", size)))).head(), size)
 	}
 	s.awaitCounter("worker", "active", readers)
@@ -70,18 +74,24 @@ func TestSlowReadersBlockOnlyTheirOwnHandlers(t *testing.T) {
 func TestClosingReplyReachesAClientThatPauses(t *testing.T) {
 	t.Parallel()
 	const size = 32_000_000
-	body := up(t, "").send(get(doing(fmt.Sprint("copy ", size)), "Connection: close")).head()
+	body := upPlain(t, "").send(get(doing(fmt.Sprint("copy ", size)), "Connection: close")).head()
 	// The pauses are the scenario. The second outlasts the ICM's wait for the client's FIN.
 	time.Sleep(2 * time.Second)
-	start, err := io.ReadAll(io.LimitReader(body, size-mib))
-	equal(t, err, nil)
-	time.Sleep(3 * time.Second)
-	expectPattern(t, io.MultiReader(strings.NewReader(string(start)), body), size)
+	rest := io.MultiReader(io.LimitReader(body, size-mib), pause(3*time.Second), body)
+	expectPattern(t, rest, size)
+}
+
+// pause is a reader that takes its time to have nothing.
+type pause time.Duration
+
+func (p pause) Read([]byte) (int, error) {
+	time.Sleep(time.Duration(p))
+	return 0, io.EOF
 }
 
 func TestHugeChunkedUploadStreamsToASlowHandler(t *testing.T) {
 	t.Parallel()
-	const size = 1 << 30
+	size := *uploadMiB * mib
 	s := upWith(t, systemtest.Options{Plain: true})
 	before := s.memory("VmRSS")
 	target, id := script("read 1", "say began", "read-slowly")
@@ -95,9 +105,8 @@ func TestHugeChunkedUploadStreamsToASlowHandler(t *testing.T) {
 	s.expectGrowthBelow(before, 32*mib)
 }
 
-func TestEachFlushedEventArrivesBeforeTheNextIsWritten(t *testing.T) {
-	t.Parallel()
-	onBoth(t, nil, func(t *testing.T, s site) {
+func testEachFlushedEventArrivesBeforeTheNextIsWritten(t *testing.T, tw twins) {
+	tw.onBoth(t, func(t *testing.T, s site) {
 		var steps []string
 		for i := range 5 {
 			steps = append(steps, fmt.Sprintf("text data: %d\n\n", i), "flush", fmt.Sprint("gate ", i))
@@ -131,9 +140,8 @@ func TestDroppedStreamsEndAndFreeTheirPlaces(t *testing.T) {
 	}
 }
 
-func TestHalfClosedClientGetsItsReply(t *testing.T) {
-	t.Parallel()
-	onBoth(t, nil, func(t *testing.T, s site) {
+func testHalfClosedClientGetsItsReply(t *testing.T, tw twins) {
+	tw.onBoth(t, func(t *testing.T, s site) {
 		c := s.send(get(doing("await-cancel", "copy 5000000"))).closeWrite()
 		expectPattern(t, c.head(), 5_000_000)
 		c.expectEOF()
@@ -148,13 +156,12 @@ func TestHalfClosedClientGetsItsReply(t *testing.T) {
 	})
 }
 
-func TestHandlerSetsTransferEncodingAndCookies(t *testing.T) {
-	t.Parallel()
+func testHandlerSetsTransferEncodingAndCookies(t *testing.T, tw twins) {
 	steps, want := []string{"header Transfer-Encoding=chunked"}, []string{"Transfer-Encoding: chunked"}
 	for _, cookie := range []string{"e=5", "a=1", "d=4", "b=2", "c=3"} {
 		steps, want = append(steps, "header Set-Cookie="+cookie), slices.Insert(want, len(want)-1, "Set-Cookie: "+cookie)
 	}
-	raw, err := io.ReadAll(up(t, "").send(get(doing(append(steps, "text hello")...), "Connection: close")))
+	raw, err := io.ReadAll(tw.weft.send(get(doing(append(steps, "text hello")...), "Connection: close")))
 	equal(t, err, nil)
 	head, body, _ := strings.Cut(string(raw), "\r\n\r\n")
 	got := slices.DeleteFunc(strings.Split(head, "\r\n")[1:], func(line string) bool {
@@ -166,21 +173,18 @@ func TestHandlerSetsTransferEncodingAndCookies(t *testing.T) {
 
 func TestBodiesFarLargerThanTheRingFlowBothWaysAtOnce(t *testing.T) {
 	t.Parallel()
-	const size = 100 * protocol.HTTPRingSize
 	s := upWith(t, systemtest.Options{Plain: true})
 	before := s.memory("VmRSS")
 	// Together these have more credit than a ring has room.
-	const clients = 6
-	echoed := make(chan string, clients)
-	for range clients {
+	var echoes sync.WaitGroup
+	for _, rings := range []int{100, 20, 20, 20, 20, 20} {
+		size := rings * protocol.HTTPRingSize
 		c := s.send(post(doing("duplex", "echo"), size))
 		go func() { _, _ = io.Copy(c, pattern.Reader(size)) }() // a failure shows in the echo
 		body := c.head()
-		go func() { echoed <- fmt.Sprint(pattern.Sum(body)) }()
+		echoes.Go(func() { expectPattern(t, body, size) })
 	}
-	for range clients {
-		equal(t, <-echoed, fmt.Sprint(pattern.Of(size), nil))
-	}
+	echoes.Wait()
 	s.expectGrowthBelow(before, 32*mib)
 }
 

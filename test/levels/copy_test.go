@@ -34,7 +34,7 @@ func TestDamagedAndMissingBinariesAreFetchedAgain(t *testing.T) {
 	h.put(".weft/instance.json", []byte("{"))
 	h.start()
 	equal(t, h.get("/"), "one")
-	contains(t, h.Output(), "a local binary is damaged")
+	h.AwaitText("a local binary is damaged")
 	testenv.Eventually(t, "the stray file to go", func() bool { return len(h.binaries()) == 1 })
 
 	h.remove(".weft/binaries")
@@ -57,7 +57,7 @@ func TestUpStartsWithoutItsCentralServices(t *testing.T) {
 
 	h.start("./shop")
 	equal(t, h.get("/"), "two")
-	contains(t, h.Output(), "starting from its local copy")
+	h.AwaitText("starting from its local copy")
 	contains(t, h.Run("ps"), "home started from its local copy, because central services are away")
 
 	h.start(h.put("shop", binary(t, stepped, "unmigrated")))
@@ -85,6 +85,7 @@ func TestInstanceStartsFromItsCopyAndCatchesUp(t *testing.T) {
 	h.start(h.build("shop", "one"))
 	h.settle()
 	a := h.joiner("a")
+	a.options.Plain = false
 	a.start()
 	a.settle(`"number": 1`)
 	info, err := os.Stat(a.path(".weft/instance.json"))
@@ -177,6 +178,7 @@ func TestRolloutsMakeNoInstanceUnready(t *testing.T) {
 	h.start(h.build("shop", "one"))
 	h.settle()
 	a := h.joiner("a")
+	a.options.Plain = false
 	a.start()
 	h.deploy("blog", "first", "--create")
 
@@ -228,7 +230,7 @@ func TestLocalBinaryStandsInUntilTheNextDeploy(t *testing.T) {
 	a.options.Token = h.joiner("later").options.Token
 	a.start("./shop")
 	equal(t, a.get("/"), "one")
-	contains(t, a.Output(), "the given binary does not run")
+	a.AwaitText("the given binary does not run")
 	a.start(a.build("shop", "newest"))
 	equal(t, a.get("/"), "newest")
 }

@@ -28,7 +28,7 @@ func TestRestartingBringsBackNoFailedReleaseAndNoUndeployedApplication(t *testin
 
 	h.start("./shop")
 	equal(t, h.get("/"), "one")
-	contains(t, h.Output(), "blog stays undeployed", "repeats one that failed")
+	h.AwaitText("blog stays undeployed", "repeats one that failed")
 	h.remove("bad.fail")
 	h.Run("restart", "shop")
 	equal(t, h.get("/"), "bad")
@@ -37,7 +37,7 @@ func TestRestartingBringsBackNoFailedReleaseAndNoUndeployedApplication(t *testin
 	h.settle(`"applications": []`)
 	h.launch("./shop")
 	h.AwaitOutput("has no application")
-	contains(t, h.Output(), "shop stays undeployed")
+	h.AwaitText("shop stays undeployed")
 	h.stop()
 	h.put(".weft/system.db", []byte(strings.Repeat("damage", 1000)))
 	h.launch("./shop")
@@ -53,7 +53,6 @@ func TestOnlyAnInstanceThatRunsAReleaseVouchesForIt(t *testing.T) {
 	h.Central = h.AwaitOutput(`msg="central services are up" at=(\S+) `)[1]
 	h.AwaitOutput("waiting for an instance")
 	a, own := h.joiner("a"), h.joiner("own")
-	a.options.Plain, own.options.Plain = true, true
 	a.start()
 	equal(t, a.get("/"), "one")
 	own.start(own.build("other", "local"))

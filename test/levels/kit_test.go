@@ -53,10 +53,8 @@ func newRacedHost(t *testing.T) *host {
 
 // joiner returns a host whose instance joins h's system.
 func (h *host) joiner(name string) *host {
-	token, err := h.Command("token", "create", name, "instance").Output()
-	must(h.t, err)
-	other := newRacedHost(h.t)
-	other.options.Join, other.options.Token, other.options.Flags = h.Central, strings.TrimSpace(string(token)), []string{"--instance", name}
+	other := newHost(h.t)
+	other.options.Join, other.options.Token, other.options.Flags = h.Central, h.NewToken(name, "instance"), []string{"--instance", name}
 	return other
 }
 
@@ -96,12 +94,7 @@ func (h *host) launch(args ...string) {
 func (h *host) start(args ...string) {
 	h.t.Helper()
 	h.launch(args...)
-	h.serving()
-}
-
-func (h *host) serving() {
-	h.t.Helper()
-	h.URL = h.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	h.AwaitServing()
 }
 
 // settle waits until the instance goes by the database, and has that on its disk.

@@ -44,13 +44,13 @@ func TestEmptySystemSaysHowToDeploy(t *testing.T) {
 	h.AwaitOutput("has no application.*weft deploy")
 	h.awaitRows("controller:running central:running icm:running")
 	h.deploy("shop", "one")
-	h.serving()
+	h.AwaitServing()
 	equal(t, h.get("/"), "one")
 }
 
 func TestOneTimeStepComesFirstAndOnce(t *testing.T) {
 	t.Parallel()
-	h := newRacedHost(t)
+	h := newHost(t)
 	h.put("step.fail", nil)
 	h.launch(h.put("shop", binary(t, stepped, "one")))
 	equal(t, h.Wait(), 1)
@@ -63,7 +63,7 @@ func TestOneTimeStepComesFirstAndOnce(t *testing.T) {
 	h.Await("task", "to run the step", func(row server.ProcessStatus) bool { return row.Name == "shop/step" })
 	contains(t, h.rows(), "offline-deployment:running")
 	h.remove("step.hold")
-	h.serving()
+	h.AwaitServing()
 	h.AwaitOutput(`(?s)migrated to one.*msg=serving`)
 	h.settle()
 	h.start("./shop")

@@ -128,7 +128,7 @@ func TestRequestKeepsItsLockWhileCentralServicesRestart(t *testing.T) {
 	s.write("hold", "")
 	holding := systemtest.InBackground(func() string { return s.post("/hold?1") })
 	s.AwaitOutput("holding 1")
-	s.crashCentral()
+	s.Crash("central")
 	contains(t, s.post("/try?1"), "409 ")
 	contains(t, s.Run("restart", "central"), "restarted central")
 	contains(t, s.post("/try?1"), "409 ")
@@ -143,7 +143,7 @@ func TestRequestKeepsItsLockWhileCentralServicesRestart(t *testing.T) {
 }
 
 func TestShopsWorkersLoseNoChangeOfStock(t *testing.T) {
-	s := start(t, systemtest.Options{App: "examples/shop", Config: "app.workers = 3"})
+	s := start(t, systemtest.Options{App: "examples/shop", PlainWeft: true, Config: "app.workers = 3"})
 	var clerks sync.WaitGroup
 	for range 8 {
 		clerks.Go(func() {

@@ -28,7 +28,7 @@ func TestCentralServicesRunAlone(t *testing.T) {
 		}
 	}
 	l := s.lock(client.Exclusive("orders", "1"))
-	s.crashCentral()
+	s.Crash("central")
 	s.expectHeld(`E "orders" "1"`)
 	must(t, l.Unlock(t.Context()))
 
@@ -45,7 +45,7 @@ func TestCentralServicesRunAlone(t *testing.T) {
 }
 
 func TestPausedCentralServicesAreReplaced(t *testing.T) {
-	s := start(t, systemtest.Options{Config: "app.hang_timeout = '4s'"})
+	s := start(t, systemtest.Options{Plain: true, Config: "app.hang_timeout = '4s'"})
 	s.lock(client.Exclusive("orders"))
 	paused := s.Running("central")
 	s.signal(paused, syscall.SIGSTOP)
@@ -54,7 +54,7 @@ func TestPausedCentralServicesAreReplaced(t *testing.T) {
 }
 
 func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	must(t, os.MkdirAll(filepath.Join(s.Home, "broken", "central.lock"), 0o700))
 	must(t, os.Mkdir(filepath.Join(s.Home, "edited"), 0o700))
 	s.write("edited/admin.token", "hunter2")
@@ -75,7 +75,7 @@ func TestMistakesGetOneLineWithCauseAndCure(t *testing.T) {
 }
 
 func TestConfiguredLimitsApply(t *testing.T) {
-	s := start(t, systemtest.Options{Config: "[central]\nmax_locks = 1\nmax_ttl = '1m'"})
+	s := start(t, systemtest.Options{Plain: true, Config: "[central]\nmax_locks = 1\nmax_ttl = '1m'"})
 	s.lock(client.Exclusive("a"))
 	expectOneLine(t, s.Begin("lock", "b", "--", "true"), "the limit is locks", `"the test"`)
 	expectOneLine(t, s.Begin("lock", "--ttl", "2m", "b", "--", "true"), "to 1m0s")
@@ -118,7 +118,7 @@ func TestTLSOnBothPorts(t *testing.T) {
 
 func TestPythonExampleLosesNothingAcrossRestarts(t *testing.T) {
 	python := testenv.Program(t, "python3")
-	s := central(t)
+	s := plainCentral(t)
 	const programs, times = 3, 60
 	counter := filepath.Join(s.Home, "counter")
 	gate := s.lock(client.Exclusive("counters"))
@@ -133,7 +133,7 @@ func TestPythonExampleLosesNothingAcrossRestarts(t *testing.T) {
 	s.awaitWaiters(programs)
 	must(t, gate.Unlock(t.Context()))
 	running[0].AwaitOutput(`\n`)
-	s.crashCentral()
+	s.Crash("central")
 
 	fences := make([]uint64, programs*times)
 	for _, p := range running {
@@ -152,7 +152,7 @@ func TestPythonExampleLosesNothingAcrossRestarts(t *testing.T) {
 func TestPythonExampleNoticesARemoval(t *testing.T) {
 	const script = `
 import os, sys, time, weft_lock
-with weft_lock.Owner(sys.argv[1], os.environ["WEFT_TOKEN"], "py", ttl=3) as owner:
+with weft_lock.Owner(sys.argv[1], os.environ["WEFT_TOKEN"], "py", ttl=9) as owner:
     with owner.lock("py", "1", None):
         owner.check()
         print("held", flush=True)
@@ -167,7 +167,7 @@ with weft_lock.Owner(sys.argv[1], os.environ["WEFT_TOKEN"], "py", ttl=3) as owne
         print("held again")
 `
 	python := testenv.Program(t, "python3")
-	s := central(t)
+	s := plainCentral(t)
 	cmd := exec.Command(python, "-B", "-c", script, s.AdminURL)
 	cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+s.Token("client"), "no_proxy=*", "PYTHONPATH=../../examples/python")
 	p := systemtest.Start(t, cmd)

@@ -42,7 +42,7 @@ func (s system) family(flags ...string) (p *systemtest.Process, pids []int, hold
 }
 
 func TestLockRunsItsCommandAsAShellWould(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	s.write("bare", "echo ran $1")
 	s.write("three", "from three\n")
 	for script, want := range map[string]string{
@@ -69,7 +69,7 @@ func TestLockRunsItsCommandAsAShellWould(t *testing.T) {
 }
 
 func TestLocksExcludeEachOtherWithRisingFences(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	s.write("count", "0")
 	const job = `weft lock count -- sh -c 'n=$(cat count); echo $WEFT_FENCE >>fences; echo $((n+1)) >count'`
 	p := systemtest.Start(t, s.shell(strings.Repeat(job+" & ", 12)+"wait; cat count; sort -cnu fences && wc -l <fences"))
@@ -79,7 +79,7 @@ func TestLocksExcludeEachOtherWithRisingFences(t *testing.T) {
 }
 
 func TestKeysAndWaiting(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	held := s.lock(client.Exclusive("stock", "-5", "bolt"))
 	for key, code := range map[string]int{
 		"stock": 9, "stock --field -5": 9, "stock --any bolt": 9, "stock --any --any": 9, "stock --field=-5 --any x": 9,
@@ -102,7 +102,7 @@ func TestKeysAndWaiting(t *testing.T) {
 
 	patient := s.remote(s.Central, s.Token("client"), "lock", "stock", "--", "echo", "ran")
 	s.awaitWaiters(1)
-	s.crashCentral()
+	s.Crash("central")
 	must(t, held.Unlock(t.Context()))
 	patient.Exits(0, "ran")
 }
@@ -139,7 +139,7 @@ func TestKilledLockTakesItsCommandsFamilyAlong(t *testing.T) {
 }
 
 func TestCommandDiesBeforeTheLockOfAStoppedHolderIsGrantedAgain(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	p, pids, holder := s.family("--ttl", "6s")
 	s.signal(holder, syscall.SIGSTOP)
 	s.lock(client.Exclusive("job"))

@@ -18,7 +18,7 @@ func (s system) listed(args ...string) []server.LockRow {
 }
 
 func TestLocksListsAndFilters(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	if got := s.Run("locks", "--json"); got != "[]\n" {
 		t.Errorf("an empty listing is %q", got)
 	}
@@ -59,7 +59,7 @@ func TestLocksListsAndFilters(t *testing.T) {
 }
 
 func TestOnlyAdministratorsRemoveLocks(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	for _, id := range []string{"1", "2", "3"} {
 		s.lock(client.Exclusive("orders", id))
 	}
@@ -75,7 +75,7 @@ func TestOnlyAdministratorsRemoveLocks(t *testing.T) {
 }
 
 func TestUsersTextCannotDisturbTheTerminal(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	const nasty = "é\x1b[2J\r\n\x7f\u009b\u202e\U000e0001"
 	_, err := s.c.NewOwner(nasty).Lock(t.Context(), client.Exclusive(nasty, nasty))
 	must(t, err)
@@ -94,7 +94,7 @@ func TestUsersTextCannotDisturbTheTerminal(t *testing.T) {
 }
 
 func TestCommandsExplainMistakes(t *testing.T) {
-	s := central(t)
+	s := plainCentral(t)
 	for command, want := range map[string]string{
 		"lock a true":                                    "with the two dashes",
 		"lock -- true":                                   "NAME [FIELD...] -- COMMAND",
@@ -116,7 +116,7 @@ func TestCommandsExplainMistakes(t *testing.T) {
 	}
 	expectOneLine(t, s.remote(s.Central, "hunter2", "locks"), "token is malformed")
 	expectOneLine(t, s.remote("3200", s.Token("client"), "locks"), "HOST:PORT")
-	stranger := systemtest.Up(t, systemtest.Options{})
+	stranger := systemtest.Up(t, systemtest.Options{Plain: true})
 	expectOneLine(t, s.remote(s.Central, stranger.Token("admin"), "locks"), "token")
 
 	byEnvironment := s.Command("locks")

@@ -53,6 +53,9 @@ func start(t *testing.T, options systemtest.Options) system {
 
 func central(t *testing.T) system { return start(t, systemtest.Options{}) }
 
+// plainCentral is for tests of what commands say, and of other languages' clients.
+func plainCentral(t *testing.T) system { return start(t, systemtest.Options{Plain: true}) }
+
 var must, contains = testenv.Check, systemtest.Contains
 
 func number(t *testing.T, text string) int {
@@ -135,14 +138,6 @@ func (s system) signal(pid int, signal syscall.Signal) {
 		s.t.Fatal("no process to signal")
 	}
 	must(s.t, syscall.Kill(pid, signal))
-}
-
-// crashCentral kills central services and waits for their successor.
-func (s system) crashCentral() {
-	s.t.Helper()
-	old := s.Running("central")
-	s.signal(old, syscall.SIGKILL)
-	s.Running("central", old)
 }
 
 // outage keeps central services from starting, as a lost disk would, until the function is called.

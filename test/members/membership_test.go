@@ -77,7 +77,7 @@ func TestAWipedOrDamagedMemberIsRefusedAndRebuilt(t *testing.T) {
 	c.Members[2].AwaitOutput("has been removed from the cluster")
 	c.awaitVoters(2)
 	fails(t, c.Members[0], "cluster remove nobody", `no member has the ID, address or name "nobody"`)
-	systemtest.Contains(t, c.Members[0].Run("audit", "--action", "cluster"), "cluster join", "cluster remove", "cluster transfer")
+	c.Members[0].AwaitListing("audit --action cluster", "cluster join", "cluster remove", "cluster transfer")
 }
 
 func TestALostMajorityIsRecoveredAboveEveryToken(t *testing.T) {

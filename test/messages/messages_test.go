@@ -90,9 +90,8 @@ func TestRepliesAndRefusals(t *testing.T) {
 	contains(t, s.run(1, "", "listen"), "write weft listen")
 	contains(t, s.run(1, "", "listen", "--as", "printer"), "is taken", "weft listen")
 
-	silent.Signal(syscall.SIGSTOP)
-	defer silent.Signal(syscall.SIGCONT)
-	contains(t, s.run(3, "", "send", "--member", "silent", "--reply", "--timeout", "200ms", "x"), "missing after 200ms", "may have run")
+	systemtest.Pause(t, silent.PID())
+	contains(t, s.run(3, "", "send", "--member", "silent", "--reply", "--timeout", "3s", "x"), "missing after 3s", "may have run")
 }
 
 func TestListenersOutlastAKilledCentralServer(t *testing.T) {

@@ -33,6 +33,13 @@ func up(t *testing.T, config string) system {
 	return start(t, t.TempDir(), "one", systemtest.Options{Config: config})
 }
 
+// upPlain is for tests that deploy, which the race detector makes slow, and for those of messages.
+func upPlain(t *testing.T, config string) system {
+	t.Helper()
+	t.Parallel()
+	return start(t, t.TempDir(), "one", systemtest.Options{Config: config, Plain: true})
+}
+
 func start(t *testing.T, gates, name string, options systemtest.Options) system {
 	t.Helper()
 	options.App, options.Args = subject, []string{gates, name}

@@ -3,7 +3,6 @@ package queues_test
 import (
 	"context"
 	"encoding/json"
-	"net"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -100,7 +99,7 @@ func TestHoldsOutliveTheICMAndTheController(t *testing.T) {
 	testenv.Check(t, syscall.Kill(icm, syscall.SIGKILL))
 	s.Running("icm", icm)
 	s.get("/reports/").expect("503 the queue is held")
-	systemtest.Contains(t, s.Run("audit"), "queue hold", "reports at both")
+	s.AwaitListing("audit", "queue hold", "reports at both")
 
 	s.Run("queue", "hold", "reports", "--at", "exit")
 	held = s.get("/reports/")
@@ -141,7 +140,7 @@ func TestSetResizesLiveOrNotAtAll(t *testing.T) {
 }
 
 func TestAResizeThatHangsIsUndone(t *testing.T) {
-	s := up(t, "[deploy]\nprobation = '0s'")
+	s := upPlain(t, "[deploy]\nprobation = '0s'")
 	s.Run("config", "set", "deploy.ready_timeout", "3s")
 	s.open("silent-ledger")
 	s.refuses("is still creating the slots of a queue", "queue", "set", "reports", "--parallel", "2")
@@ -150,16 +149,16 @@ func TestAResizeThatHangsIsUndone(t *testing.T) {
 }
 
 func TestAWorkerThatCannotAttachFailsToStart(t *testing.T) {
-	s := up(t, "[http]\nloops = 4\n[deploy]\nprobation = '0s'")
+	s := upPlain(t, "[http]\nloops = 4\n[deploy]\nprobation = '0s'")
 	worker := s.Running("worker")
-	s.refuses("cannot attach to the ICM: out of file descriptors", "deploy", systemtest.Build(t, subject), s.gates, "cramped")
+	s.refuses("cannot attach to the ICM: out of file descriptors", "deploy", systemtest.BuildPlain(t, subject), s.gates, "cramped")
 	if s.Running("worker") != worker {
 		t.Error("the old worker was replaced")
 	}
 }
 
 func TestMisspeltNamesArePointedOut(t *testing.T) {
-	s := up(t, "[app.queues.flakey]\nparallel = 1\n[deploy]\nprobation = '0s'")
+	s := upPlain(t, "[app.queues.flakey]\nparallel = 1\n[deploy]\nprobation = '0s'")
 	s.AwaitOutput(`app.queues.flakey has no effect`)
 	p := systemtest.Start(t, s.Command("config", "set", "--app", "subject", "app.queues.reports.functions", "reprot"))
 	p.Wait()
@@ -237,7 +236,7 @@ func TestSystemWorkGetsThroughWhileEverySlotIsBusy(t *testing.T) {
 	running.expect("502 an operator cancelled it")
 	s.Run("requests", "cancel", ids["reports running"])
 	call.expect("an operator cancelled it; the call may have run")
-	s.expectInOrder("cancelled slow.", "cancelled call.")
+	s.AwaitText("cancelled slow.", "cancelled call.")
 	s.refuses("there is no request", "requests", "cancel", ids["subject waiting"])
 }
 
@@ -259,11 +258,10 @@ func TestStandingOverloadIsShedAndImportantRequestsAreServed(t *testing.T) {
 
 func TestQueuesWorkInAProgramStartedAlone(t *testing.T) {
 	t.Parallel()
-	free := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
-	free.Close()
-	s := system{System: &systemtest.System{URL: "http://" + free.Addr().String()}, t: t, gates: t.TempDir()}
+	address := systemtest.FreeAddress(t)
+	s := system{System: &systemtest.System{URL: "http://" + address}, t: t, gates: t.TempDir()}
 	cmd := exec.Command(systemtest.Build(t, subject), s.gates, "alone")
-	cmd.Env = append(cmd.Environ(), "ADDR="+free.Addr().String())
+	cmd.Env = append(cmd.Environ(), "ADDR="+address)
 	s.Process = systemtest.Start(t, cmd)
 	testenv.Eventually(t, "the program to serve", func() bool { return s.get("/").wait() == "200 alone" })
 

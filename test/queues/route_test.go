@@ -15,7 +15,7 @@ import (
 
 func (s system) deploy(calledItself string, flags ...string) {
 	s.t.Helper()
-	s.Run(append(append([]string{"deploy"}, flags...), systemtest.Build(s.t, subject), s.gates, calledItself)...)
+	s.Run(append(append([]string{"deploy"}, flags...), systemtest.BuildPlain(s.t, subject), s.gates, calledItself)...)
 }
 
 // converse sends bytes, and returns all that comes back until the server closes.
@@ -29,7 +29,7 @@ func (s system) converse(text string) string {
 }
 
 func TestApplicationsKeepToTheirRoutesAndShareAQueue(t *testing.T) {
-	s := up(t, "[app]\nroutes = ['/one', '/reports']\n[deploy]\nprobation = '0s'")
+	s := upPlain(t, "[app]\nroutes = ['/one', '/reports']\n[deploy]\nprobation = '0s'")
 	s.deploy("strict", "--create", "--name", "second", "--route", "/one/two", "--route", "*.example.com")
 	s.get("/one/twofold").expect("200 one")
 	s.get("/one/%74wo/x").expect("200 strict")
@@ -89,10 +89,10 @@ func TestOrdersReachOneInstanceOrAllAndCallsGoElsewhere(t *testing.T) {
 		return p.Wait() == 0 && strings.Contains(p.Output(), "b is down and has missed this")
 	})
 
-	reader := testenv.Must(a.Command("token", "create", "reader", "read").Output())
+	reader := a.NewToken("reader", "read")
 	for command, allowed := range map[string]bool{"queues": true, "requests": false, "queue release flaky": false} {
 		cmd := a.Command(append(strings.Fields(command), "--central", a.Central)...)
-		cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+strings.TrimSpace(string(reader)))
+		cmd.Env = append(cmd.Environ(), "WEFT_TOKEN="+reader)
 		if p := systemtest.Start(t, cmd); (p.Wait() == 0) != allowed || !allowed && !strings.Contains(p.Output(), "scope admin") {
 			t.Errorf("weft %s with the scope read: %s", command, p.Output())
 		}

@@ -88,6 +88,6 @@ func join(t *testing.T, to *systemtest.System, options systemtest.Options) *syst
 	t.Helper()
 	options.Join, options.Token = to.Central, to.Token("admin")
 	s := systemtest.Up(t, options)
-	s.URL = s.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	s.AwaitServing()
 	return s
 }

@@ -67,7 +67,7 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 	}
 	contains(t, s.Run("sessions", "end", handle), "1 session ended")
 	b.expect(t, "/get", "", 200, "")
-	contains(t, s.Run("audit", "--action", "sessions"), handle, "1 ended")
+	s.AwaitListing("audit --action sessions", handle, "1 ended")
 }
 
 func TestExpiry(t *testing.T) {

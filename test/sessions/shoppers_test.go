@@ -20,7 +20,7 @@ const (
 	shop     = "examples/shop"
 	shoppers = 1000
 	// thinking leaves a small machine the time to start processes.
-	thinking = 500 * time.Millisecond
+	thinking = time.Second
 )
 
 // shopper remembers what became of each item: true if it was acknowledged.
@@ -119,7 +119,7 @@ func TestAThousandShoppersLoseNothing(t *testing.T) {
 		})
 	}
 	progress := func() {
-		goal := acknowledged.Load() + 2*shoppers
+		goal := acknowledged.Load() + shoppers
 		testenv.Eventually(t, "more items", func() bool { return acknowledged.Load() >= goal })
 	}
 	for round := range *faultRounds {

@@ -58,7 +58,7 @@ func TestSettingsOfARunningSystem(t *testing.T) {
 	options := systemtest.Options{App: subject, Flags: []string{"--instance", "one", "--workers", "2"}, Config: "deploy.probation = '0s'\napp.env.REGION = 'east'"}
 	one := systemtest.Up(t, options)
 	two := systemtest.Up(t, systemtest.Options{Join: one.Central, Token: one.Token("admin"), Flags: []string{"--instance", "two"}})
-	two.URL = two.AwaitOutput(`msg=serving .*at=(\S+)\n`)[1]
+	two.AwaitServing()
 	testenv.Eventually(t, "the given number of workers on the other instance", func() bool { return len(serving(two, "worker")) == 2 })
 	refused := func(want string, args ...string) {
 		t.Helper()
@@ -113,6 +113,6 @@ func TestSettingsOfARunningSystem(t *testing.T) {
 	again := systemtest.Up(t, options)
 	expect(t, get(again, "/?do=env&it=REGION"), `200 west "2"`)
 	expect(t, len(serving(again, "worker")), 1)
-	systemtest.Contains(t, again.Output(), "app.workers")
+	again.AwaitText("app.workers")
 	systemtest.Contains(t, again.Run("config", "list"), "/alive", "app.env.REGION")
 }

@@ -29,7 +29,7 @@ func TestInstancesAndTheirWorkersLastThroughARotation(t *testing.T) {
 
 	s.write("host.token", s.issue("rotate", "host", "--overlap", "1s"))
 	testenv.Eventually(t, "the overlap to end", func() bool { return s.refuses(old) })
-	s.crashCentral()
+	s.Crash("central")
 	late := s.issue("create", "late", "call")
 	for _, instance := range []system{follower, fixed} {
 		instance.awaitCall(late, "who", "ok: late")

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/internal/systemtest"
@@ -106,7 +105,7 @@ func (s system) held() map[string]string {
 
 // call gives the output or the error of a function, called on a new connection.
 func (s system) call(token, function, input string) string {
-	pool, err := client.NewPool([]string{s.Calls}, client.PoolOptions{Token: token, MaxWait: 2 * time.Second})
+	pool, err := client.NewPool([]string{s.Calls}, client.PoolOptions{Token: token, MaxWait: testenv.Patience / 4})
 	must(s.t, err)
 	defer pool.Close()
 	output, err := pool.Call(s.ctx, function, []byte(input))

@@ -25,12 +25,6 @@ func (s system) holdInShell(variable, name string) *systemtest.Process {
 	return p
 }
 
-func (s system) crashCentral() {
-	pid := s.Running("central")
-	must(s.t, syscall.Kill(pid, syscall.SIGKILL))
-	s.Running("central", pid)
-}
-
 func (s system) expectStillHeld(before map[string]string, shell *systemtest.Process, locks ...*client.Lock) {
 	s.t.Helper()
 	now := s.held()
@@ -64,7 +58,7 @@ func TestLeasesOutlastTheOverlapAndARestart(t *testing.T) {
 		s.Run("token", "rotate", name)
 		current[name] = s.Token(name)
 	}
-	s.crashCentral()
+	s.Crash("central")
 	for name := range old {
 		for _, token := range []string{old[name], current[name]} {
 			s.dial(token)
@@ -80,7 +74,7 @@ func TestLeasesOutlastTheOverlapAndARestart(t *testing.T) {
 		testenv.Eventually(t, "the overlap of "+name+" to end", func() bool { return s.refuses(token) })
 		s.awaitCall(token, "who", "was rotated")
 	}
-	s.crashCentral()
+	s.Crash("central")
 	for name, token := range old {
 		s.lock(clients[name], name+" again")
 		contains(t, outcome(s.tryDial(client.WithToken(token))), "was rotated")
@@ -132,7 +126,7 @@ func TestTheCertificateRotatesUnderItsClients(t *testing.T) {
 	}
 	rotate := func(overlap string) (rotated protocol.RotatedCertificate) {
 		must(t, json.Unmarshal([]byte(s.Run("token", "rotate", "--certificate", "--overlap", overlap, "--json")), &rotated))
-		s.crashCentral()
+		s.Crash("central")
 		return rotated
 	}
 	tokens := []string{s.Token("client")}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/internal/systemtest"
@@ -69,7 +68,7 @@ func TestRevokingCutsOffAtOnceAndFreesLocksOnlyWhenTheHolderKnows(t *testing.T) 
 	must(t, err)
 	defer pool.Close()
 	contains(t, outcome(pool.Call(s.ctx, "who", nil)), "allowed")
-	holder, other := s.dial(token, client.WithTTL(5*time.Second)), s.dial(s.Token("client"))
+	holder, other := s.dial(token), s.dial(s.Token("client"))
 	held := s.lock(holder, "a")
 	s.lock(other, "b")
 	owner, waited := s.owner(token), make(chan string)

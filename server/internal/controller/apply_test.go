@@ -206,11 +206,11 @@ func (r *rig) openSocket() *bufio.Reader {
 
 func TestSocketIsToldAndGetsItsGrace(t *testing.T) {
 	r := newRig(t)
-	r.set("shop", "app.stream_grace", `"500ms"`)
+	r.set("shop", "app.stream_grace", `"3s"`)
 	r.must("shop", shop(1))
 	socket, began := r.openSocket(), time.Now()
 	r.must("shop", shop(2))
-	if last, err := io.ReadAll(socket); string(last) != "r1 is closing\n" || time.Since(began) < 500*time.Millisecond {
+	if last, err := io.ReadAll(socket); string(last) != "r1 is closing\n" || time.Since(began) < 3*time.Second {
 		t.Errorf("after %v the socket ended with %q, %v", time.Since(began), last, err)
 	}
 }

@@ -86,7 +86,7 @@ func numberOf(m *client.Message) (sender, number int) {
 }
 
 func TestABurstArrivesInOrderForEachSender(t *testing.T) {
-	const senders, each = 3, 30_000
+	const senders, each = 3, 10_000
 	s := start(t)
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -22,7 +22,7 @@ import (
 
 var (
 	exitsOn = flag.String("exits-on", "", "the workers of an instance whose $PLACE has this value exit as they start")
-	fault   = flag.String("fault", "", "unready, crash (once it serves), step or sdk")
+	fault   = flag.String("fault", "", "unready, step or sdk")
 	delay   = flag.Duration("delay", 0, "how long a worker takes to start")
 	gate    = flag.String("gate", "", "the step of this version, or the workers with this $PLACE, wait for the file open in $NOTES")
 )
@@ -68,8 +68,6 @@ func start(context.Context) error {
 		log.Fatal("cannot read the price list \x1b[2J")
 	case *fault == "unready":
 		return errors.New("the cache is cold")
-	case *fault == "crash":
-		time.AfterFunc(200*time.Millisecond, func() { panic("a late surprise") })
 	}
 	return nil
 }
@@ -97,6 +95,7 @@ func main() {
 	server := &http.Server{}
 	server.RegisterOnShutdown(func() { close(draining) })
 	http.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, version+os.Getenv("MARK")) })
+	http.HandleFunc("GET /crash", func(http.ResponseWriter, *http.Request) { go func() { panic("a late surprise") }() })
 	http.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
 		order, _ := io.ReadAll(r.Body) // the test notices a short one
 		note("orders", string(order))

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/mccutchen/go-httpbin/v2/httpbin"
@@ -30,6 +31,7 @@ func routes() http.Handler {
 	mux.HandleFunc("/once", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // the client checks what comes back
 		fmt.Println("ran", r.URL.RawQuery)
+		time.Sleep(10 * time.Millisecond) // so a load always has requests under way, and leaves the processor to others
 		fmt.Fprintf(w, "%s", body)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
