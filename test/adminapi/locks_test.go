@@ -53,6 +53,7 @@ func testReservedLocks(c caller) {
 		c.user().expect("GET /lock?for=session&field=subject&name="+name, "", 200, refusal)
 	}
 	locker.expect(owner+"/lock", `{"locks": [{"name": "weft"}, {"name": "weftx.a"}, {"name": "a", "key": ["weft.deploy"]}]}`, 200)
+	locker.expect(owner+"/lock", `{"locks": [{"name": "weft.step", "key": ["subject"]}]}`, 403, "deploy:subject")
 	locker.expect(owner+"/lock", `{"locks": [{"name": "weft.step", "key": ["alone"]}]}`, 200)
 	c.user().expect("GET /lock?name=weft.step&field=subject", "", 200, "<nil>")
 

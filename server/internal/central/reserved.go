@@ -21,7 +21,7 @@ const (
 func (s *Server) MayTake(grant *credentials.Grant, locks []protocol.Lock) error {
 	for _, lock := range locks {
 		if lock.Key.Reserved() && !s.mayTakeReserved(grant, lock.Key) {
-			return errReserved(lock.Key)
+			return errLacksScope(lock.Key)
 		}
 	}
 	return nil
@@ -44,6 +44,16 @@ func (s *Server) mayTakeReserved(grant *credentials.Grant, key protocol.Key) boo
 		}
 	}
 	return grant.Scopes.Allow(protocol.MayAdminister)
+}
+
+// errLacksScope names the scope that is enough for an application's lock, since a program cannot choose that of its step.
+func errLacksScope(key protocol.Key) error {
+	fields := key.Fields()
+	if len(fields) == 0 || fields[0] == nil || key.Name() != DeployLock && key.Name() != stepLock {
+		return errReserved(key)
+	}
+	return protocol.Errorf(protocol.CodeForbidden, "the lock %v is the system's own, and needs a token with the scopes locks and %q; weft token create makes one",
+		key, protocol.MayDeploy(*fields[0]))
 }
 
 func errReserved(key protocol.Key) error {
