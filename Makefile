@@ -28,7 +28,7 @@ RACED := $(if $(RACE),$(RACE) $(foreach pattern,$(shell cat internal/systemtest/
 TESTING := -p 4 -vet=off -exec 'env -u GOGC -u GOMEMLIMIT GORACE=atexit_sleep_ms=0'
 TEST := WEFT_TEST_PROGRAMS=$(CURDIR)/bin/test $(CHECKING) $(GO) test
 
-.PHONY: build binaries run generate tools compile test test-root test-console test-bench check cross lint fuzz bench soak faults clean
+.PHONY: build binaries run generate tools compile test test-root test-console test-bench no-test-programs check cross lint fuzz bench soak faults clean
 .PHONY: docs/cli.md dist install-test
 
 build: binaries
@@ -71,6 +71,11 @@ compile:
 # A module that fails does not keep the next from being tested.
 test:
 	@$(MAKE) --no-print-directory -k test-root test-console test-bench
+
+test-root test-console test-bench: no-test-programs
+
+no-test-programs:
+	rm -rf bin/test
 
 test-root:
 	$(TEST) $(RACED) $(TESTING) ./...

@@ -3,7 +3,6 @@
 package systemtest
 
 import (
-	"bytes"
 	_ "embed" // for unchecked
 	"fmt"
 	"os"
@@ -21,7 +20,7 @@ import (
 
 const module = "github.com/weft/weft"
 
-// envPrograms names a directory in which test packages share the programs that they build.
+// envPrograms names a directory, empty at the start of a run, in which test packages share the programs that they build.
 const envPrograms = "WEFT_TEST_PROGRAMS"
 
 // unchecked are spared the race detector, under which they take seconds for each release. The Makefile
@@ -84,7 +83,7 @@ func build(tb testing.TB, pkg string, race bool) string {
 	return binary
 }
 
-// goBuild leaves a binary that is up to date as it is.
+// goBuild leaves a binary that exists alone. Go would touch it, which other packages' systems would take for a change.
 func goBuild(pkg, binary string, race bool) error {
 	if err := os.MkdirAll(filepath.Dir(binary), 0o755); err != nil {
 		return err
@@ -97,9 +96,10 @@ func goBuild(pkg, binary string, race bool) error {
 	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	// Go touches an output that is up to date, which other packages' systems would take for a change.
-	linked := filepath.Join(filepath.Dir(binary), ".linked")
-	cmd := testenv.GoBuild("-ldflags=-s -w", "-o", linked)
+	if _, err := os.Stat(binary); err == nil {
+		return nil
+	}
+	cmd := testenv.GoBuild("-ldflags=-s -w", "-o", binary)
 	if race {
 		cmd.Args, cmd.Env = append(cmd.Args, "-race"), nil // which needs cgo
 		for pattern := range strings.FieldsSeq(unchecked) {
@@ -110,22 +110,5 @@ func goBuild(pkg, binary string, race bool) error {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 	}
-	return copyIfChanged(linked, binary)
-}
-
-func copyIfChanged(from, to string) error {
-	content, err := os.ReadFile(from)
-	if err != nil {
-		return err
-	}
-	if present, err := os.ReadFile(to); err == nil && bytes.Equal(present, content) {
-		return nil
-	}
-	// A child that is forked meanwhile would keep the file open for writing, and so from being run.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	if err := os.WriteFile(from+".copy", content, 0o755); err != nil {
-		return err
-	}
-	return os.Rename(from+".copy", to)
+	return nil
 }
