@@ -26,7 +26,7 @@ type browser struct {
 	excused    []*regexp.Regexp
 }
 
-func startBrowser(t *testing.T) *browser {
+func startBrowser(t testing.TB) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.StartTimeout(testenv.Patience), chromedp.WindowSize(1000, 700),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
@@ -62,7 +62,7 @@ func (b *browser) excuse(pattern string) {
 	b.excused = append(b.excused, regexp.MustCompile(pattern))
 }
 
-func (b *browser) report(t *testing.T) {
+func (b *browser) report(t testing.TB) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for _, complaint := range b.complaints {
@@ -75,7 +75,7 @@ func (b *browser) report(t *testing.T) {
 
 // tab works the browser for one test, with the keyboard.
 type tab struct {
-	*testing.T
+	testing.TB
 	*browser
 }
 
