@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/protocol/pcp"
 )
@@ -94,9 +95,7 @@ func (m *Daemons) do(ctx context.Context, request protocol.DaemonRequest) (outco
 		} else if !outcome.Err.Early || waited >= earlyPatience {
 			return outcome, outcome.Err
 		}
-		select {
-		case <-time.After(earlyPause):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, earlyPause) {
 			return outcome, outcome.Err
 		}
 	}

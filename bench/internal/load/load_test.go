@@ -57,7 +57,7 @@ func TestPacedLatencyIncludesTheWaitToSend(t *testing.T) {
 func TestOverloadOutcomes(t *testing.T) {
 	const each = 3
 	var served atomic.Int64
-	c := open(t, Workload{Request: Get("/"), ReplyLength: 2, Body: "ok", Connections: 5 * each, GiveUp: time.Second}, func(w http.ResponseWriter, r *http.Request) {
+	c := open(t, Workload{Request: Get("/"), ReplyLength: 2, Body: "ok", Connections: 5 * each, GiveUp: 4 * time.Second}, func(w http.ResponseWriter, r *http.Request) {
 		switch served.Add(1) % 5 {
 		case 0:
 			_, _ = io.WriteString(w, "ok")

@@ -2,11 +2,9 @@ package central
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 
-	"github.com/weft/weft/client"
 	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/credentials"
@@ -95,25 +93,3 @@ func (c *connection) serveMessages(wanted messagesWanted) error {
 	peer.Lease, peer.Traces, peer.Who = wanted.lease, wanted.traces, lease.Who()
 	return c.server.messages.ServeConnection(c.socket, c.stream, peer)
 }
-
-// Serve adds a function of central services, which clients reach through Client.Central if
-// their token has the scope. client.CallerOf names the token. A *protocol.CallError that the
-// function returns reaches the caller as it is. Serve panics if the name is taken.
-func (s *Server) Serve(name string, need protocol.TokenScope, function client.Function) {
-	s.messages.Serve(name, function, need)
-}
-
-// Push sends a value to every instance, now and whenever one connects, until the next of its name replaces it.
-func (s *Server) Push(name string, data []byte) { s.messages.Push(name, data) }
-
-// CallMember calls a function of a member, in the name of ctx's caller. Every error is a *protocol.CallError.
-func (s *Server) CallMember(ctx context.Context, member, function string, input []byte) ([]byte, error) {
-	return s.messages.CallMember(ctx, member, function, input)
-}
-
-// Members lists the members by name, workers included. Their slices must not be changed.
-func (s *Server) Members() []protocol.Member { return s.messages.Members() }
-
-// FailAbsent frees the name of a member that is not connected, with a failure event, and reports
-// whether it did. The lease is left to run out, since only that makes its locks safe to grant.
-func (s *Server) FailAbsent(member string) bool { return s.messages.FailAbsent(member) }

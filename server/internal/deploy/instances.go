@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/central"
@@ -73,7 +74,7 @@ func atOnce[T any](s *Service, instances []string, each func(member) T) []T {
 
 // carryOut returns no results if it was interrupted.
 func (r *runner) carryOut(ctx context.Context, action rollout.Action) []rollout.Result {
-	if !sleep(ctx, action.Pause) {
+	if !waits.Sleep(ctx, action.Pause) {
 		return nil
 	}
 	results := atOnce(r.Service, action.Instances, func(to member) rollout.Result {

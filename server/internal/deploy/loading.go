@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/deploy/binaries"
 )
@@ -60,7 +61,7 @@ func (s *Service) startLate() {
 		if s.unloaded.Swap(&err) == nil && s.life.Err() == nil {
 			s.options.Logger.Error("applications and settings cannot be read yet", "error", err)
 		}
-		sleep(s.life, stallPause)
+		waits.Sleep(s.life, stallPause)
 	}
 }
 

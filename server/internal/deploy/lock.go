@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/protocol"
 	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/deploy/rollout"
@@ -44,7 +45,7 @@ func (s *Service) tryLock(app string) (*lock, error) {
 		return nil, err
 	}
 	s.running.Go(func() {
-		for sleep(l.held, lockTTL/6) {
+		for waits.Sleep(l.held, lockTTL/6) {
 			if _, lost, err := l.owner.Renew(); err != nil || len(lost) > 0 {
 				l.end()
 			}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft/weft/internal/waits"
 	"github.com/weft/weft/server/internal/catalog"
 	"github.com/weft/weft/server/internal/deploy/rollout"
 	"github.com/weft/weft/server/internal/store"
@@ -36,7 +37,7 @@ func (r *runner) run() {
 	for r.life.Err() == nil {
 		ctx, action, err := r.advance(done, results)
 		if err != nil {
-			sleep(r.life, stallPause)
+			waits.Sleep(r.life, stallPause)
 			continue
 		}
 		if action.Verb == rollout.End {

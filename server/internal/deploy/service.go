@@ -164,12 +164,3 @@ func (s *Service) instanceNames() (names []string) {
 	}
 	return names
 }
-
-// sleep reports whether ctx has outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
