@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -78,7 +79,7 @@ func (w *writer) addVary(header http.Header) {
 	if others := header["Vary"]; others == nil {
 		header["Vary"] = w.vary[:]
 	} else if !lists(others, w.vary[0]) && !lists(others, "*") {
-		header["Vary"] = append(others[:len(others):len(others)], w.vary[0])
+		header["Vary"] = slices.Concat(others, w.vary[:])
 	}
 }
 
@@ -160,7 +161,7 @@ func (w *writer) choose(header http.Header, next []byte, isStream bool) {
 	if !stated { // the server would see only the compressed bytes
 		sample := next
 		if len(w.held) > 0 {
-			sample = append(w.held[:len(w.held):len(w.held)], next[:min(len(next), sniffBytes)]...)
+			sample = slices.Concat(w.held, next[:min(len(next), sniffBytes)])
 		}
 		if contentType = http.DetectContentType(sample); len(sample) == 0 || !w.handler.takes(contentType) {
 			return
