@@ -95,7 +95,7 @@ func (s *site) webSockets(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	older := &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust.Clone()}}
-	newer := &http2.Transport{TLSClientConfig: s.trust.Clone()}
+	newer := &http2.Transport{TLSClientConfig: s.trust.Clone()} //nolint:staticcheck // it takes the field :protocol
 	for range names {
 		//nolint:bodyclose // the socket owns it
 		socket, _, err := websocket.Dial(ctx, "wss://"+s.https+"/socket", &websocket.DialOptions{HTTPClient: older})
