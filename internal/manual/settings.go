@@ -75,7 +75,7 @@ func CommentedConfig(settings []Setting) string {
 	var file strings.Builder
 	file.WriteString(comment("The configuration of Weft. Each key is shown with its default, where that is a plain value; "+
 		"remove the # before a key to set it, and before its heading too if that has one.") + "#\n" + comment(valueRules) + "#\n" +
-		comment("The systemd units set dir through $WEFT_DIR. After a change, run weft doctor and systemctl reload."))
+		comment("The systemd units set dir through $WEFT_DIR. After a change, run systemctl reload, which names the keys that need a restart."))
 	var tables []string
 	bodies := map[string]string{}
 	for _, s := range settings {
