@@ -1,4 +1,7 @@
 version: "2"
+run:
+  # Tests that make targets run.
+  build-tags: [install, mixed]
 linters:
   default: standard
   enable:
