@@ -2,10 +2,12 @@ package interfacesuite
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol/pcp"
@@ -14,15 +16,22 @@ import (
 
 const (
 	daemonClass = "mirror"
+	timersField = "timers"
 	askedName   = "asked"
 	asked       = daemonClass + "/" + askedName
 	askedPath   = "/v1/daemons/" + daemonClass + "%2F" + askedName
 )
 
-// mirror saves a message's fields one by one, and answers with the message.
+// mirror sets the timers that a message asks for, saves its fields, and answers with the message.
 type mirror struct{ app.DaemonBase }
 
 func (mirror) OnMessage(c *app.DaemonContext, m app.DaemonMessage) error {
+	timers, _ := strconv.Atoi(m.Get(timersField)) // mostly none
+	for _, name := range numbered("timer", timers) {
+		if err := c.SetTimer(name, time.Hour, pcp.Message{}); err != nil {
+			return err
+		}
+	}
 	*c.Saved() = pcp.Message{Fields: slices.Clone(m.Fields)}
 	return c.Reply(m.Message)
 }
@@ -36,11 +45,16 @@ func daemonOperations() []operation {
 		return m
 	}
 	start := atFirst(func(ctx context.Context, s *system) error {
-		return outcome(s.client.Daemons().Start(ctx, daemonClass, client.DaemonOptions{Name: askedName}))
+		_, err := s.client.Daemons().Start(ctx, daemonClass, client.DaemonOptions{Name: askedName})
+		if errors.Is(err, client.ErrDaemonExists) {
+			return nil
+		}
+		return err
 	})
 	return []operation{
 		{unit: "bytes", sizes: [...]int{64, 50_003, 500_030}, grow: start, jobs: asking(body)},
-		{unit: "fields", sizes: [...]int{1, 300, 3000}, jobs: append(asking(fields), getting("Show a daemon", askedPath), running("Show a daemon", "daemon show "+asked))},
+		{unit: "fields", sizes: [...]int{1, 300, 3000}, grow: start, jobs: append(asking(fields), getting("Show a daemon", askedPath), running("Show a daemon", "daemon show "+asked))},
+		{unit: "timers", sizes: [...]int{1, 100, 1000}, grow: start, jobs: asking(func(size int) pcp.Message { return pcp.Message{}.With(timersField, strconv.Itoa(size)) })[:1]},
 		{unit: "schedules", sizes: [...]int{1, 50, 500}, grow: declaring(schedulesKind), jobs: []job{
 			running("List schedules", "daemons schedule"), running("Restart the workers", "restart "+appName),
 		}},

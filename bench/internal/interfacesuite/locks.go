@@ -3,6 +3,7 @@ package interfacesuite
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"iter"
 	"net/http"
 	"slices"
@@ -25,6 +26,7 @@ func lockOperations() []operation {
 		{unit: "bytes of key", sizes: [...]int{8, 100, 1000}, jobs: append(cycles(oneKey), commandCycle(oneKey))},
 		{unit: "fields", sizes: [...]int{1, 2, 16}, jobs: cycles(fields)},
 		{unit: "locks at once", sizes: [...]int{2, 100, 1000}, jobs: cycles(many)},
+		{unit: "callers", sizes: [...]int{10, 1000, 10_000}, jobs: []job{viaClient("Pass a lock down a line", passDown)}},
 		{unit: "waiters", sizes: [...]int{10, 1000, 10_000}, grow: addWaiters, jobs: []job{
 			listing("List waiters", func(ctx context.Context, s *system) iter.Seq2[client.Row, error] {
 				return s.client.Waiters(ctx, client.Filter{})
@@ -37,9 +39,22 @@ func lockOperations() []operation {
 			}),
 			paging("List locks", "/v1/locks", "mode"), running("List locks", "locks"), running("List locks as JSON", "locks --json"),
 			getting("Find one lock", "/v1/locks?name=stock&key=7&key=bolt"), running("Find one lock", "locks stock 7 bolt"),
-			getting("Search locks", "/v1/locks/search?text=777"), getting("Open the page of locks", "/v1/locks/search"),
+			getting("Search locks", "/v1/locks/search?text=777"), getting("Count the locks of a name", "/v1/locks/search?name=stock"),
 			getting("Count locks", "/v1/stats"), running("Count locks", "locks --stats"),
 			running("Lock a wildcard", "lock stock --any nut -- true"),
+		}},
+		{unit: "shared holders", sizes: [...]int{10, 5000, 50_000}, grow: adding(64, func(ctx context.Context, s *system, _ int) error {
+			return outcome(s.client.Lock(ctx, client.Shared("prices")))
+		}), jobs: []job{
+			viaClient(cycleName, func(s *system, _ int) step { return cycle(s.client.Lock, []client.Request{client.Shared("prices")}) }),
+			viaClient("Be refused", func(s *system, _ int) step {
+				return func(ctx context.Context) error {
+					if _, err := s.client.TryLock(ctx, client.Exclusive("prices")); !errors.Is(err, client.ErrConflict) {
+						return errors.Join(errors.New("there was no conflict"), err)
+					}
+					return nil
+				}
+			}),
 		}},
 	}
 }
@@ -93,6 +108,13 @@ func apiCycle(s *system, keys [][]string) step {
 	}
 	path, body := "/v1/owners/"+made.Owner, object{"locks": locks}
 	return steps(s.api(http.MethodPost, path+"/lock", body), s.api(http.MethodPost, path+"/unlock", body))
+}
+
+// passDown has all callers ask for one lock at once, and release it as they get it.
+func passDown(s *system, callers int) step {
+	turn := cycle(s.client.Lock, []client.Request{client.Exclusive("turn")})
+	all := adding(callers, func(ctx context.Context, _ *system, _ int) error { return turn(ctx) })
+	return func(ctx context.Context) error { return all(ctx, s, 0, callers) }
 }
 
 func holdLock(ctx context.Context, s *system, n int) error {

@@ -24,11 +24,16 @@ func messageOperations() []operation {
 				return s.weft(bytes.Repeat([]byte("price changed\n"), size), "send", "--lines", "prices")
 			}),
 		}},
+		{unit: "subscribers", sizes: [...]int{1, 300, 3000}, jobs: []job{
+			viaClient("Subscribe, send and receive", func(s *system, size int) step {
+				return func(ctx context.Context) error { return subscribeAndReceive(ctx, s.client, size) }
+			}),
+		}},
 		{unit: "topics", sizes: [...]int{1, 400, 4000}, grow: adding(16, func(ctx context.Context, s *system, n int) error {
 			return outcome(s.client.Subscribe(ctx, text(40)+strconv.Itoa(n)))
 		}), jobs: []job{
 			viaClient("Subscribe, send and receive", func(s *system, _ int) step {
-				return func(ctx context.Context) error { return subscribeAndReceive(ctx, s.client) }
+				return func(ctx context.Context) error { return subscribeAndReceive(ctx, s.client, 1) }
 			}),
 		}},
 		{unit: "members", sizes: [...]int{1, 100, 1000}, grow: adding(8, func(ctx context.Context, s *system, n int) error {
@@ -70,16 +75,19 @@ func answerRequests(ctx context.Context, s *system) error {
 	return err
 }
 
-func subscribeAndReceive(ctx context.Context, c *client.Client) error {
-	news, err := c.Subscribe(ctx, "news")
-	if err != nil {
-		return err
+func subscribeAndReceive(ctx context.Context, c *client.Client, subscribers int) (err error) {
+	all := make([]*client.Subscription, subscribers)
+	for i := range all {
+		if all[i], err = c.Subscribe(ctx, "news"); err != nil {
+			return err
+		}
+		defer all[i].Close()
 	}
-	defer news.Close()
-	if err := c.Publish(ctx, "news", []byte("hello")); err != nil {
-		return err
+	err = c.Publish(ctx, "news", []byte("hello"))
+	for i := 0; i < len(all) && err == nil; i++ {
+		_, err = all[i].Next(ctx)
 	}
-	return outcome(news.Next(ctx))
+	return err
 }
 
 // join makes a member with a client of its own, which it gives to keep.

@@ -30,10 +30,10 @@ func deployOperations() []operation {
 				flags = append(flags, "--set", name+"="+text(30))
 			}
 			return deploy(s, appName, flags...)(ctx)
-		}, jobs: []job{running("Show settings", "config get"), running("List stored settings", "config list"), changing}},
+		}, jobs: []job{getting("List applications", "/v1/apps"), running("Show settings", "config get"), running("List stored settings", "config list"), changing}},
 		{unit: "applications", sizes: [...]int{1, 3, 30}, grow: func(ctx context.Context, s *system, from, to int) error {
 			if from == 0 {
-				return s.weft(nil, "config", "set", "--app", appName, "env.SETTING0", "0")(ctx)
+				return s.weft(nil, "config", "unset", "--app", appName, "env")(ctx)
 			}
 			return adding(1, func(ctx context.Context, s *system, n int) error {
 				name := "app" + strconv.Itoa(n)
@@ -108,7 +108,14 @@ func monitoringOperations() []operation {
 		{unit: "connections", sizes: [...]int{10, 500, 5000}, grow: adding(8, openConnection), jobs: append(limited("List all connections", "/v1/connections", "conns"),
 			getting("List the slowest connections", "/v1/connections"), getting("Read metrics", "/metrics"),
 			running("List processes", "ps"), running("Start the command alone", "help"))},
-		{unit: "rows", sizes: [...]int{10, 100, 1000}, jobs: limited("List slow requests", "/v1/slow", "slow")},
+		{unit: "rows asked for", sizes: [...]int{10, 100, 1000}, jobs: limited("List slow requests", "/v1/slow", "slow")},
+		{unit: "workers", sizes: [...]int{1, 4, 40}, grow: func(ctx context.Context, s *system, _, to int) error {
+			return s.weft(nil, "scale", appName, strconv.Itoa(to))(ctx)
+		}, jobs: []job{
+			viaHTTP("Request", func(s *system, _ int) step { return s.visit("/", nil, nil, 0) }),
+			getting("List processes", "/v1/processes"), running("List processes", "ps"), running("List queues", "queues"),
+			getting("Read metrics", "/metrics"), running("Restart the workers", "restart "+appName),
+		}},
 	}
 }
 

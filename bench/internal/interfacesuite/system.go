@@ -23,8 +23,6 @@ const appName = "subject"
 
 // config differs from the defaults only in that a deploy does not end with a fixed wait.
 const config = `
-[app]
-name = "` + appName + `"
 [deploy]
 probation = "0s"
 `
@@ -51,7 +49,7 @@ const maxKept = 1 << 14
 func startSystem(ctx context.Context, r *rig.Rig, name string) (s *system, err error) {
 	s = &system{run: ctx, self: r.Self, kept: make(chan io.Closer, maxKept)}
 	s.web.MaxIdleConnsPerHost, s.web.DisableCompression = 256, true
-	setup := servers.Setup{Name: "interfaces-" + name, CPUs: r.Placements[len(r.Placements)-1].Server, Command: workerCommand, Config: config}
+	setup := servers.Setup{Name: "interfaces-" + name, CPUs: r.Placements[len(r.Placements)-1].Server, Command: workerCommand, AppName: appName, Config: config}
 	if s.Weft, err = servers.OwnBuild(r).Start(ctx, r, setup); err != nil {
 		return nil, err
 	}

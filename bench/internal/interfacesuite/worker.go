@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -75,7 +76,7 @@ func serve(_ *cobra.Command, args []string) error {
 		_, _ = w.Write(body)
 	})
 	mux.Handle(callPath, app.Expose(site.EchoFunction))
-	mux.Handle(jobPath, failing(runJob))
+	mux.Handle(jobPath, failing(newJobRunner().run))
 	mux.Handle(headersPath+"{count}", counting(func(w http.ResponseWriter, n int) { w.Header().Set("X-Field-"+strconv.Itoa(n), "some value") }))
 	mux.Handle(piecesPath+"{count}", counting(func(w http.ResponseWriter, _ int) {
 		_, _ = io.WriteString(w, piece) // the caller checks the reply
@@ -111,31 +112,44 @@ func (f failing) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// runJob does a job of server/app, and answers with the time that it took.
-func runJob(w http.ResponseWriter, r *http.Request) error {
-	size, sizeErr := strconv.Atoi(r.FormValue("size"))
-	times, timesErr := strconv.Atoi(r.FormValue("times"))
-	open, found := insideJobs()[r.FormValue("row")]
-	if err := errors.Join(sizeErr, timesErr); err != nil || !found {
-		return fmt.Errorf("no job %q", r.URL.RawQuery)
-	}
-	took, err := open(size).repeat(r.Context(), times)
-	if err == nil {
-		_, err = io.WriteString(w, took.String())
-	}
-	return err
+// jobRunner does the jobs of server/app, one at a time.
+type jobRunner struct {
+	mutex sync.Mutex
+	jobs  map[string]func(int) step
+	// The last job stays prepared, so that its further rounds cost only the job.
+	row  string
+	size int
+	do   step
 }
 
-func insideJobs() map[string]func(int) step {
-	jobs := map[string]func(int) step{}
+func newJobRunner() *jobRunner {
+	runner := &jobRunner{jobs: map[string]func(int) step{}}
 	for _, f := range features() {
 		for _, o := range f.operations {
 			for _, j := range o.jobs {
-				if j.inside != nil {
-					jobs[o.rowName(j)] = j.inside
-				}
+				runner.jobs[o.rowName(j)] = j.inside
 			}
 		}
 	}
-	return jobs
+	return runner
+}
+
+// run answers with the time that the job took.
+func (j *jobRunner) run(w http.ResponseWriter, r *http.Request) error {
+	row := r.FormValue("row")
+	size, sizeErr := strconv.Atoi(r.FormValue("size"))
+	times, timesErr := strconv.Atoi(r.FormValue("times"))
+	if j.jobs[row] == nil || sizeErr != nil || timesErr != nil {
+		return fmt.Errorf("there is no job %q", r.URL.RawQuery)
+	}
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if row != j.row || size != j.size {
+		j.row, j.size, j.do = row, size, j.jobs[row](size)
+	}
+	took, err := j.do.repeat(r.Context(), times)
+	if err != nil {
+		return err
+	}
+	return outcome(io.WriteString(w, took.String()))
 }

@@ -26,6 +26,8 @@ type Setup struct {
 	// Command is the subcommand that Weft's workers or net/http run, and Workers their number, if not the defaults.
 	Command string
 	Workers int
+	// AppName names Weft's application, if not after its binary.
+	AppName string
 	// Config is Weft's configuration file, if it has one.
 	Config string
 	// Overload has HAProxy guard the slots of site.WorkPath.

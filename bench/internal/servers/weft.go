@@ -101,7 +101,7 @@ func (b Build) Start(ctx context.Context, r *rig.Rig, setup Setup) (*Weft, error
 	if err != nil {
 		return nil, err
 	}
-	flags := []string{"--name", filepath.Base(app)}
+	flags := []string{"--name", cmp.Or(setup.AppName, filepath.Base(app))}
 	if setup.Workers > 0 {
 		flags = append(flags, "--workers", strconv.Itoa(setup.Workers))
 	}
