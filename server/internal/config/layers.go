@@ -97,17 +97,34 @@ func (c *Config) apply(s Setting) error {
 	return nil
 }
 
+// applyAll decodes many settings at a time, which takes a fraction of the time. Where that fails,
+// because a key comes twice or a value is wrong, they go one by one.
+func (c *Config) applyAll(settings []Setting) error {
+	const together = 64 // the decoder compares each key with all before it
+	var text []byte
+	for group := range slices.Chunk(settings, together) {
+		text = text[:0]
+		for _, s := range group {
+			text = fmt.Appendf(text, "%s = %s\n", s.Key, s.Value)
+		}
+		if c.decodeText(text) == nil {
+			continue
+		}
+		for _, s := range group {
+			if err := c.apply(s); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // ForApp returns the settings with which a release, that has args and env, runs on this instance.
 func (c Config) ForApp(name string, args []string, env map[string]string, stored []Setting) (App, error) {
 	resolved := Config{App: defaultApp()}
 	resolved.App.Name, resolved.App.Args, resolved.App.Env = name, slices.Clone(args), maps.Clone(env)
-	for _, s := range c.layers(name, stored) {
-		if !s.Under("app") {
-			continue
-		}
-		if err := resolved.apply(s); err != nil {
-			return resolved.App, err
-		}
+	if err := resolved.applyAll(slices.DeleteFunc(c.layers(name, stored), func(s Setting) bool { return !s.Under("app") })); err != nil {
+		return resolved.App, err
 	}
 	for name, source := range resolved.App.DataSources {
 		source.MaxConnections = cmp.Or(source.MaxConnections, control.DefaultMaxConnections)
