@@ -92,10 +92,16 @@ func (x *Dispatcher) place(d *daemon, h *host) {
 func (x *Dispatcher) placeHomeless() {
 	x.placeAt = 0
 	for _, c := range slices.Clone(x.classes) {
-		homeless := slices.Clone(c.homeless)
 		// Those with work go first, since a worker takes a few thousand at a time.
-		slices.SortStableFunc(homeless, func(a, b *daemon) int { return cmp.Compare(min(b.Mailbox.Len(), 1), min(a.Mailbox.Len(), 1)) })
-		for _, d := range homeless {
+		var busy, idle []*daemon
+		for _, d := range c.homeless {
+			if d.Mailbox.Len() > 0 {
+				busy = append(busy, d)
+			} else {
+				idle = append(idle, d)
+			}
+		}
+		for _, d := range append(busy, idle...) {
 			if h := x.choose(c, d.suits, d.after); h != nil {
 				x.place(d, h)
 			} else if d.Phase == ledger.Initializing {
