@@ -32,7 +32,7 @@ func (s *suite) scenarios() []contest.Scenario {
 		{Name: "small", Title: "Echo of 64 B, 64 callers", Rounds: 30, RoundLength: 25 * time.Millisecond, Play: echo(64, 64)},
 		{Name: "medium", Title: "Echo of 4 KiB, 64 callers", Rounds: 30, RoundLength: 25 * time.Millisecond, Play: echo(64, 4<<10)},
 		{Name: "single", Title: "Echo of 64 B, 1 caller", Rounds: 20, RoundLength: 15 * time.Millisecond, Play: echo(1, 64)},
-		{Name: "single-medium", Title: "Echo of 4 KiB, 1 caller", Rounds: 20, RoundLength: 15 * time.Millisecond, Play: echo(1, 4<<10)},
+		{Name: "single-medium", Title: "Echo of 4 KiB, 1 caller", Rounds: 20, RoundLength: 15 * time.Millisecond, Play: echo(1, 4<<10), Once: true},
 		{Name: "large", Title: "Echo of 1 MiB, 4 callers", Rounds: 10, RoundLength: 50 * time.Millisecond, Play: echo(4, 1<<20)},
 		{Name: "command", Title: "A call from the shell", Rounds: 50, Play: s.command, Once: true},
 	}

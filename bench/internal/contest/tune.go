@@ -2,6 +2,8 @@ package contest
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/weft/weft/bench/internal/stats"
 )
@@ -20,7 +22,7 @@ func Vary[T, V any](field func(*T) *V, values ...V) Knob[T] {
 	}
 }
 
-// trials is how often each candidate is measured.
+// trials is how often a candidate is measured at most.
 const trials = 3
 
 // search turns one knob after another, each time keeping the value that scores best.
@@ -29,7 +31,12 @@ func search[T comparable](best T, knobs []Knob[T], score func(T) (float64, error
 	seen := map[T]bool{}
 	for _, knob := range knobs {
 		candidates, scores := knob(best), map[T][]float64{}
-		for range trials {
+		for trial := range trials {
+			if trial == trials-1 {
+				if candidates = inTheRunning(candidates, scores); len(candidates) == 1 {
+					break
+				}
+			}
 			for _, candidate := range candidates {
 				figure, err := score(candidate)
 				if err != nil {
@@ -46,6 +53,16 @@ func search[T comparable](best T, knobs []Knob[T], score func(T) (float64, error
 		}
 	}
 	return best, len(seen), nil
+}
+
+// inTheRunning leaves out the candidates that cannot win, whatever their last trial brings:
+// the median of three lies between the first two.
+func inTheRunning[T comparable](candidates []T, scores map[T][]float64) []T {
+	sure := math.Inf(-1)
+	for _, candidate := range candidates {
+		sure = max(sure, slices.Min(scores[candidate]))
+	}
+	return slices.DeleteFunc(slices.Clone(candidates), func(candidate T) bool { return slices.Max(scores[candidate]) < sure })
 }
 
 // Tune leaves in settings, which the player's Work must follow, those with which it

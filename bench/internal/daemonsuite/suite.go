@@ -32,8 +32,8 @@ func (s *suite) scenarios() []contest.Scenario {
 	const turn = 250 * time.Millisecond
 	return []contest.Scenario{
 		{Name: "parallel", Title: "Durable messages, 64 senders and 64 counters", Rounds: 15, RoundLength: turn, Play: s.throughput(64, 0)},
-		{Name: "medium", Title: "Durable messages of 4 KiB, 64 senders and 64 counters", Rounds: 10, RoundLength: turn, Play: s.throughput(64, 4<<10)},
-		{Name: "single", Title: "Durable messages, one sender and one counter", Rounds: 10, RoundLength: turn, Play: s.throughput(1, 0)},
+		{Name: "medium", Title: "Durable messages of 4 KiB, 64 senders and 64 counters", Rounds: 10, RoundLength: turn, Play: s.throughput(64, 4<<10), Once: true},
+		{Name: "single", Title: "Durable messages, one sender and one counter", Rounds: 10, RoundLength: turn, Play: s.throughput(1, 0), Once: true},
 		{Name: "idle", Title: "Idle daemons", Play: s.idle, Once: true},
 		{Name: "crash", Title: "From kill -9 of a worker until all its daemons have answered", Rounds: 5, Play: s.crash, Once: true},
 	}

@@ -42,7 +42,7 @@ var scenarios = []scenario{
 		Workload: load.Workload{Request: load.Get(site.SmallPath, "Connection: close"), ReplyLength: len(site.Greeting), Connections: 64, Reconnect: true},
 	},
 	{
-		name: "many", title: "Small replies, 10,000 connections", rounds: 9, roundLength: 250 * time.Millisecond,
+		name: "many", title: "Small replies, 10,000 connections", rounds: 7, roundLength: 250 * time.Millisecond,
 		Workload: load.Workload{Request: load.Get(site.SmallPath), ReplyLength: len(site.Greeting), Connections: 10_000},
 	},
 }
