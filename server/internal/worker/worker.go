@@ -60,6 +60,7 @@ type worker struct {
 	channel   *control.Channel
 	settings  control.WorkerSettings
 	counters  *shm.CounterRow
+	ballast   ballast
 
 	program    Program
 	joined     chan struct{} // closed once settings and counters are set
