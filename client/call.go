@@ -22,6 +22,8 @@ const (
 	maxDirect = 4096
 	// minShare is the fewest requests that are worth a write of their own while more are coming.
 	minShare = 16
+	// handOffShare takes its place while a lock goes from hand to hand, since the others wait for its release.
+	handOffShare = 1
 )
 
 // call is a request from its submission to its answer.

@@ -194,7 +194,7 @@ func (c *Client) serve(l *link) {
 	context.AfterFunc(ctx, func() { l.socket.Close() })
 	err := c.dispatch(l)
 	for err == nil {
-		if l.share > minShare { // only this goroutine changes it
+		if l.share > minShare || l.share == handOffShare { // only this goroutine changes it
 			runtime.Gosched() // those just answered go first; by then there may be more to read
 		}
 		if err = l.reader.Fill(); err == nil {
@@ -254,7 +254,7 @@ func (c *Client) dispatch(l *link) error {
 // shareOf returns a link's share after some of the active calls were answered. waited says that a later call had overtaken one.
 func shareOf(active, answered int, waited bool) int {
 	if waited && answered <= 2 {
-		return 1 // a lock is going from hand to hand, and the others wait for its release
+		return handOffShare
 	}
 	// Many callers go in two halves, so that the server works on one while this process works on the other.
 	return max(minShare, active/2)

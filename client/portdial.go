@@ -11,6 +11,7 @@ import (
 	"net"
 	"strings"
 
+	"github.com/weft/weft/internal/rawsocket"
 	"github.com/weft/weft/protocol"
 )
 
@@ -29,7 +30,7 @@ func (p *Pool) connect(e *endpoint) (*portConn, *portFault) {
 	if err != nil {
 		return nil, faultOf(e.address, err)
 	}
-	c := &portConn{pool: p, endpoint: e, socket: socket, stream: socket, secure: secure || p.options.TLS != nil,
+	c := &portConn{pool: p, endpoint: e, socket: socket, stream: rawsocket.Wrap(socket, nil), secure: secure || p.options.TLS != nil,
 		streams: []*portCall{nil}, portOutput: portOutput{share: minShare}}
 	if c.secure {
 		config := &tls.Config{MinVersion: tls.VersionTLS12}
@@ -39,7 +40,7 @@ func (p *Pool) connect(e *endpoint) (*portConn, *portFault) {
 		if config.ServerName == "" {
 			config.ServerName, _, _ = net.SplitHostPort(address)
 		}
-		c.stream = tls.Client(socket, config)
+		c.stream = tls.Client(c.stream, config)
 	}
 	c.reader = bufio.NewReaderSize(listening{c}, portBufferSize)
 	interrupt := context.AfterFunc(ctx, func() { socket.Close() })

@@ -90,8 +90,8 @@ func (c *portConn) writeSoon() {
 // gather lets the callers that can run add their calls, so that they share a system call.
 func (c *portConn) gather() {
 	c.pool.mutex.Lock()
-	for seen := 0; c.batch > seen && c.unwritten() < portWriteSize; {
-		seen = c.batch
+	for seen := uint64(0); c.batch > 0 && c.queued != seen && c.unwritten() < portWriteSize; {
+		seen = c.queued // unlike batch, it does not start again with each write
 		c.pool.mutex.Unlock()
 		runtime.Gosched()
 		c.pool.mutex.Lock()
