@@ -240,15 +240,19 @@ func (x *Dispatcher) planTimers(p *plan, d *daemon, changes []protocol.DaemonTim
 	if p.parts, p.timers = p.parts|ledger.PartTimers, slices.Clone(d.Timers); fired {
 		p.timers = p.timers[1:]
 	}
-	for _, change := range changes {
+	last := map[string]int{} // only a timer's last change counts
+	for i, change := range changes {
 		if err := protocol.CheckName("timer", change.Name); err != nil {
 			return err
 		}
-		p.timers = slices.DeleteFunc(p.timers, func(t ledger.Timer) bool { return t.Name == change.Name })
+		last[change.Name] = i
+	}
+	p.timers = slices.DeleteFunc(p.timers, func(t ledger.Timer) bool { _, changed := last[t.Name]; return changed })
+	for i, change := range changes {
 		if change.Relative {
 			change.Due = x.Now + min(change.Due, math.MaxInt64-x.Now)
 		}
-		if len(change.Data) > 0 {
+		if len(change.Data) > 0 && last[change.Name] == i {
 			p.timers = append(p.timers, ledger.Timer{Name: change.Name, Due: max(1, change.Due), Data: change.Data})
 		}
 	}
