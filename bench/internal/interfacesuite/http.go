@@ -54,10 +54,6 @@ func (s *system) route(prefix string, count int) step {
 
 func queueOperations() []operation {
 	return []operation{
-		{unit: "routes of a queue", sizes: [...]int{1, 400, 4000}, grow: declaring(queueRoutesKind), jobs: []job{
-			viaHTTP("Request", func(s *system, _ int) step { return s.visit("/reports/0/daily", nil, nil, 0) }),
-			running("Restart the workers", "restart "+appName),
-		}},
 		{unit: "queues", sizes: [...]int{1, 25, 250}, grow: declaring(queuesKind), jobs: []job{
 			viaHTTP("Request", func(s *system, _ int) step { return s.visit("/queue0", nil, nil, 0) }),
 			getting("List queues", "/v1/queues"), running("List queues", "queues"),
@@ -68,6 +64,10 @@ func queueOperations() []operation {
 			running("Resize twice", "queue set queue0 --parallel 5", "queue set queue0 --parallel 6"),
 			running("List requests", "requests"),
 			getting("Read metrics", "/metrics"),
+		}},
+		{unit: "routes of a queue", sizes: [...]int{1, 400, 4000}, grow: declaring(queueRoutesKind), jobs: []job{
+			viaHTTP("Request", func(s *system, _ int) step { return s.visit("/reports/0/daily", nil, nil, 0) }),
+			running("Restart the workers", "restart "+appName),
 		}},
 	}
 }

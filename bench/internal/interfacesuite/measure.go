@@ -61,7 +61,7 @@ func (p pace) measure(ctx context.Context, s *system, run timer) (took, cpu floa
 	var spent, used time.Duration
 	var done int
 	for times := 1; len(samples) < p.rounds && (done == 0 || spent < slowFactor*time.Duration(p.rounds)*p.roundLength); {
-		before := cpuTime(group)
+		before := cpuTimes(group)
 		length, err := run(ctx, times)
 		if err != nil {
 			return 0, 0, err
@@ -71,21 +71,24 @@ func (p pace) measure(ctx context.Context, s *system, run timer) (took, cpu floa
 			continue
 		}
 		samples = append(samples, rig.Micros(length)/float64(times))
-		spent, used, done = spent+length, used+max(cpuTime(group)-before, 0), done+times
+		spent, done = spent+length, done+times
+		for i, after := range cpuTimes(group) {
+			used += max(after-before[i], 0)
+		}
 	}
 	return stats.Median(samples), rig.Micros(used) / float64(done), nil
 }
 
-// cpuTime adds up the group, the harness and the commands that it has run. It leaves out a worker that a job has replaced.
-func cpuTime(group rig.Group) (sum time.Duration) {
+// cpuTimes returns what each of the group has used, then the harness, and the commands that it has run.
+func cpuTimes(group rig.Group) (times []time.Duration) {
 	for _, pid := range group {
 		used, _ := rig.Group{pid}.CPU() // 0 once it has ended
-		sum += used
+		times = append(times, used)
 	}
 	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
 		var usage syscall.Rusage
 		_ = syscall.Getrusage(who, &usage) // fails only for a bad argument
-		sum += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		times = append(times, time.Duration(usage.Utime.Nano()+usage.Stime.Nano()))
 	}
-	return sum
+	return times
 }

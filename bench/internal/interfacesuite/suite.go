@@ -96,7 +96,7 @@ func (s *suite) run(ctx context.Context, r *rig.Rig) error {
 func newTable() report.Table {
 	t := report.Table{ID: "interfaces", Title: "Every feature through each interface", Subject: "Operation, what the size counts: interface", Notes: []string{
 		"One caller. Times are medians. Growth is the large time over the usual one, where the size grows tenfold.",
-		"CPU is of the system, the caller and the command together, at the large size.",
+		"CPU is of the system, the caller and the command together, at the large size. It leaves out workers that the operation starts or ends.",
 	}}
 	for _, name := range sizeNames {
 		t.Columns = append(t.Columns, report.Column{Key: name, Title: strings.ToUpper(name[:1]) + name[1:]}, report.Column{Key: name + "_us", Title: "µs", Decimals: 1})
