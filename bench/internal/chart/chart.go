@@ -47,8 +47,10 @@ func newPlot(title string) *plot.Plot {
 // roundTicks marks a logarithmic axis with plain numbers, where plot.LogTicks has only powers of ten.
 func roundTicks(least, most float64) (ticks []plot.Tick) {
 	steps := []string{"1", "2", "5"}
-	if most/least > 2000 {
+	if span := most / least; span > 2000 {
 		steps = steps[:1]
+	} else if span < 8 {
+		steps = []string{"1", "1.5", "2", "3", "5", "7"}
 	}
 	for exponent := -6; exponent <= 9; exponent++ {
 		for _, step := range steps {

@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/bench/internal/rig"
 	"github.com/weft/weft/bench/internal/servers"
 	"github.com/weft/weft/bench/internal/site"
+	"github.com/weft/weft/bench/internal/stats"
 )
 
 const (
@@ -195,7 +196,7 @@ func (f *flood) sample(seen observation, all load.Result) rig.Sample {
 }
 
 func (f *flood) report(contenders []rig.Entry[contender], series []rig.Series) {
-	t := f.NewTable("Server", overloadColumns...)
+	t := f.NewTable("Server", slices.Insert(slices.Clone(overloadColumns), 1, report.LeadColumn(contest.KeyRatio, contenders[0].Label))...)
 	t.Notes = append([]string{
 		fmt.Sprintf("%d round(s) of %v at %s requests/s, of which %.0f have high priority. Capacity is %s replies/s: %d slots of %v. Clients give up after %v.",
 			f.Rounds, f.RoundLength, report.Number(f.rate).Format(0), urgentRate, report.Number(capacity).Format(0), site.Slots, site.WorkTime, giveUp),
@@ -207,6 +208,9 @@ func (f *flood) report(contenders []rig.Entry[contender], series []rig.Series) {
 		memory.Columns = append(memory.Columns, memoryColumn(i))
 	}
 	for i, c := range contenders {
+		if i > 0 {
+			series[i][contest.KeyRatio] = stats.Ratios(series[0][keyInTime], series[i][keyInTime])
+		}
 		t.Rows = append(t.Rows, series[i].Row(c.Label))
 	}
 	memory.Rows = t.Rows

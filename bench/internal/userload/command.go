@@ -109,7 +109,7 @@ func (o *options) load(ctx context.Context, t target) error {
 		debug.SetGCPercent(800) // the generator's collections would count as latency
 	}
 	if !o.quiet {
-		fmt.Fprintf(os.Stderr, "%s, %g/s for %v\n", t.name, o.rate, o.length)
+		fmt.Fprintf(os.Stderr, "%s, %s for %v\n", t.name, perSecond(o.rate), o.length)
 	}
 	result, err := o.measure(ctx, t)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -55,11 +56,16 @@ func (r *recorder) result(target string, p pace, seconds float64) Result {
 func count(n int64) string { return report.Number(n).Format(0) }
 
 func millis(n report.Number) string {
-	if n < 10 {
+	switch {
+	case n < 10:
 		return n.Format(3) + " ms"
+	case n >= 10:
+		return n.Format(1) + " ms"
 	}
-	return n.Format(1) + " ms"
+	return "-"
 }
+
+func perSecond(rate float64) string { return strconv.FormatFloat(rate, 'f', -1, 64) + "/s" }
 
 func (s Span) progress() string {
 	line := fmt.Sprintf("%5.0f s %9s ok %7s failed   p50 %10s   p99 %10s   longest %10s",
@@ -73,7 +79,7 @@ func (s Span) progress() string {
 func (r Result) print(to io.Writer) error {
 	out := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(out, "Target\t%s\n", r.Target)
-	fmt.Fprintf(out, "Rate\t%g/s asked; %s/s succeeded over %.1f s\n", r.Rate, report.Number(r.Reached).Format(1), r.Seconds)
+	fmt.Fprintf(out, "Rate\t%s asked; %s/s succeeded over %.1f s\n", perSecond(r.Rate), report.Number(r.Reached).Format(1), r.Seconds)
 	fmt.Fprintf(out, "Outcomes\t%s succeeded, %s failed\n", count(r.Succeeded), count(r.Failed))
 	if r.Interrupted {
 		fmt.Fprintf(out, "Interrupted\t%s unfinished\n", count(r.Unfinished))
@@ -107,7 +113,7 @@ func (r Result) savePlot(path string) error {
 		percentiles.X, percentiles.Y = append(percentiles.X, float64(i)), append(percentiles.Y, float64(latency))
 	}
 	return chart.SaveLines(path,
-		chart.Panel{Title: fmt.Sprintf("Latency at %g/s, ms", r.Rate), XLabel: "Seconds", Logarithmic: true, Lines: []chart.Line{
+		chart.Panel{Title: "Latency at " + perSecond(r.Rate) + ", ms", XLabel: "Seconds", Logarithmic: true, Lines: []chart.Line{
 			over("p50", func(s Span) report.Number { return s.P50 }),
 			over("p99", func(s Span) report.Number { return s.P99 }),
 			over("longest", func(s Span) report.Number { return s.Longest }),
