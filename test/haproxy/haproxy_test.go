@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,7 +62,7 @@ func (s *site) clientsAddress(t *testing.T) {
 		defer response.Body.Close()
 		name, rest, _ := strings.Cut(string(testenv.Must(io.ReadAll(response.Body))), " ")
 		replies[name] = response.Proto + " " + rest
-		return len(replies) == len(names)
+		return !slices.ContainsFunc(names, func(name string) bool { return replies[name] == "" })
 	})
 	const fields = " [127.0.0.1] [https] []"
 	for _, name := range []string{"a", "b"} {
@@ -94,11 +95,10 @@ func (s *site) stickiness(t *testing.T) {
 func (s *site) webSockets(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
-	older := &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust.Clone()}}
 	newer := &http2.Transport{TLSClientConfig: s.trust.Clone()} //nolint:staticcheck // it takes the field :protocol
 	for range names {
 		//nolint:bodyclose // the socket owns it
-		socket, _, err := websocket.Dial(ctx, "wss://"+s.https+"/socket", &websocket.DialOptions{HTTPClient: older})
+		socket, _, err := websocket.Dial(ctx, "wss://"+s.https+"/socket", &websocket.DialOptions{HTTPClient: s.older()})
 		must(t, err)
 		must(t, socket.Write(ctx, websocket.MessageText, []byte("hello")))
 		_, echo, err := socket.Read(ctx)
@@ -210,7 +210,8 @@ func (s *site) drain(t *testing.T, name string) {
 // placement adds an application that runs on one instance only.
 func (s *site) placement(t *testing.T) {
 	s.central.Run("config", "set", "--app", "subject", "routes", "/", "/part/common", "www.part.example.com")
-	s.central.Run("deploy", "--create", "--name", "part", "--route", "/part", "--route", "*.part.example.com", "--route", "/it's$", systemtest.Build(t, subject), "part")
+	s.central.Run("deploy", "--create", "--name", "part", "--route", "/part", "--route", "*.part.example.com", "--route", "/it's$",
+		"--route", "/caf%C3%A9", systemtest.Build(t, subject), "part")
 	s.central.Run("config", "set", "--app", "part", "instances", "b")
 	s.proxy.Signal(syscall.SIGTERM)
 	s.proxy.Wait()
@@ -218,6 +219,7 @@ func (s *site) placement(t *testing.T) {
 	s.startProxy()
 	for target, want := range map[string]string{
 		"example.com/part": "b part", "example.com/part/x": "b part", "example.com/it's$": "b part", "X.Part.example.com:443/": "b part",
+		"example.com/caf%c3%a9/x": "b part", "example.com/p%61rt": "b part",
 		"example.com/parts": "v1", "example.com/part/common": "v1", "www.part.example.com/part": "v1",
 	} {
 		host, path, _ := strings.Cut(target, "/")

@@ -90,6 +90,11 @@ func (s *site) startProxy() {
 	s.proxy = s.central.StartHAProxy("--https", s.https, "--http", s.plain, "--functions", s.functions, "--certificate", s.certificate, "--retries", "0")
 }
 
+// older returns a new client of HTTP/1.1.
+func (s *site) older() *http.Client {
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust.Clone()}, Timeout: testenv.Patience}
+}
+
 // request takes fields as "Name: value".
 func (s *site) request(t *testing.T, path string, fields ...string) *http.Request {
 	request := testenv.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+s.https+path, nil))
@@ -121,9 +126,9 @@ type load struct {
 
 func (s *site) startLoad(t *testing.T) *load {
 	l, stopping := &load{}, make(chan struct{})
-	older := &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust.Clone(), MaxIdleConnsPerHost: 8}, Timeout: testenv.Patience}
 	var all sync.WaitGroup
-	for i, web := range []*http.Client{s.web, s.web, s.web, older, older, older} {
+	// A shared client would open spare connections, which HAProxy closes if no request comes in time.
+	for i, web := range []*http.Client{s.web, s.web, s.web, s.older(), s.older(), s.older()} {
 		all.Go(func() {
 			for n, pace := 0, time.Tick(*pause); ; n++ {
 				select {

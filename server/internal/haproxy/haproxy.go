@@ -73,12 +73,13 @@ func (o Options) Check() error {
 		flag, address := port[0], port[1]
 		switch {
 		case address == "":
+			continue
 		case portOf(address) == 0:
 			return fmt.Errorf(`%s is %q; write "host:port", ":port" for all addresses, or "" for none`, flag, address)
-		case taken[address] != "": // HAProxy would share the port between the two
-			return fmt.Errorf("%s and %s are both %s; give each its own port", taken[address], flag, address)
+		case taken[socketOf(address)] != "": // HAProxy would share the port between the two
+			return fmt.Errorf("%s and %s are both %s; give each its own port", taken[socketOf(address)], flag, socketOf(address))
 		}
-		taken[address] = flag
+		taken[socketOf(address)] = flag
 	}
 	switch {
 	case o.HTTPS == "" && o.HTTP == "":
@@ -155,6 +156,14 @@ func portOf(address string) int {
 func hostOf(address string) string {
 	host, _, _ := net.SplitHostPort(address) // it has been checked
 	return host
+}
+
+// socketOf is the same for all ways to write a port on all addresses.
+func socketOf(address string) string {
+	if host, err := netip.ParseAddr(hostOf(address)); err == nil && host.IsUnspecified() {
+		return fmt.Sprint(":", portOf(address))
+	}
+	return hostPort(address)
 }
 
 func (l Listener) unixPath() (path string, isUnix bool) { return strings.CutPrefix(l.Address, "unix:") }

@@ -104,6 +104,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"without $":               {[]Instance{instance("a", "one", Listener{Address: "unix:/$HOME"})}, usual},
 		`--https is "443"`:        {one, with(func(o *Options) { o.HTTPS = "443" })},
 		"are both :443":           {one, with(func(o *Options) { o.HTTP = ":443" })},
+		"are both :80":            {one, with(func(o *Options) { o.HTTPS = "[::]:080" })},
 		"--retries is -1":         {one, with(func(o *Options) { o.Retries = -1 })},
 	} {
 		if _, err := Write(c.instances, c.options); err == nil || !strings.Contains(err.Error(), want) {

@@ -2,6 +2,7 @@ package haproxy
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -138,9 +139,16 @@ func (s *site) frontend(f *file) {
 	f.line("http-request set-header X-Forwarded-For %%[src]")
 	f.line("http-request set-header X-Forwarded-Proto %s", scheme)
 	if len(s.rules) > 0 {
-		f.line("http-request set-var(txn.host) req.hdr(host),field(1,:),rtrim(.),lower")
-		f.line("http-request set-var(txn.path) path,concat(/)")
+		s.routes(f)
 	}
+	f.line("default_backend %s", mainBackend)
+}
+
+// routes compares decoded paths, as the ICM does. One that cannot be decoded stays as it is.
+func (s *site) routes(f *file) {
+	f.line("http-request set-var(txn.host) req.hdr(host),field(1,:),rtrim(.),lower")
+	f.line("http-request set-var(txn.path) path,concat(/)")
+	f.line("http-request set-var(txn.path) path,url_dec,concat(/)")
 	for _, r := range s.rules {
 		var condition string
 		if domain, isWildcard := strings.CutPrefix(r.route.Host, "*"); isWildcard {
@@ -148,9 +156,12 @@ func (s *site) frontend(f *file) {
 		} else if domain != "" {
 			condition = " { var(txn.host) -m str -- " + word(domain) + " }"
 		}
-		f.line("use_backend %s if%s { var(txn.path) -m beg -- %s }", r.backend, condition, word(r.route.Prefix+"/"))
+		prefix, err := url.PathUnescape(r.route.Prefix)
+		if err != nil || strings.Contains(prefix, "\x00") { // which would end HAProxy's word
+			prefix = r.route.Prefix
+		}
+		f.line("use_backend %s if%s { var(txn.path) -m beg -- %s }", r.backend, condition, word(prefix+"/"))
 	}
-	f.line("default_backend %s", mainBackend)
 }
 
 func (s *site) backend(f *file, b backend) {
