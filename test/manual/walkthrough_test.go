@@ -42,8 +42,8 @@ func TestGettingStarted(t *testing.T) {
 	shell.Dir = home
 	shell.Env = append(testenv.GoBuild().Env, "checkout="+docpage.Root(), "no_proxy=127.0.0.1",
 		"PATH="+filepath.Dir(systemtest.Build(t, "cmd/weft"))+":"+os.Getenv("PATH"),
-		// Modules come from the cache where they can. Linking is quicker without symbols.
-		"GOPROXY=file://"+goEnv("GOMODCACHE")+"/cache/download,"+goEnv("GOPROXY"), "GOSUMDB=off",
+		// The checkout's own packages have brought every module into the cache. Linking is quicker without symbols.
+		"GOPROXY=off", "GOSUMDB=off",
 		"GOFLAGS="+goEnv("GOFLAGS")+" -buildvcs=false -ldflags=-s")
 	// A build on a busy machine can outlast the patience of systemtest, so only the test's own timeout bounds this.
 	transcript := testenv.Must(os.Create(filepath.Join(home, "transcript")))
