@@ -38,6 +38,7 @@ func Load(path string) (Config, error) {
 	}
 	switch raw, err := os.ReadFile(path); {
 	case optional && errors.Is(err, fs.ErrNotExist):
+	case optional && errors.Is(err, fs.ErrPermission) && workingDirectoryIsClosed():
 	case err != nil:
 		return c, fmt.Errorf("cannot read the configuration: %w; check --config", err)
 	default:
@@ -54,6 +55,12 @@ func Load(path string) (Config, error) {
 		c.Record(FromEnvironment, "central.database")
 	}
 	return c, nil
+}
+
+// workingDirectoryIsClosed is usual after "sudo -u weft" in somebody's home.
+func workingDirectoryIsClosed() bool {
+	_, err := os.Lstat(".")
+	return errors.Is(err, fs.ErrPermission)
 }
 
 func (c *Config) decode(path string, raw []byte) error {
