@@ -20,7 +20,7 @@ type (
 // RecoverCluster makes a stopped member the only one of a new cluster, or unless confirmed only says what that would do.
 func RecoverCluster(dir string, confirmed bool) (ClusterRecovery, error) {
 	if _, err := os.Stat(dir); err == nil { // a claim would create it
-		release, err := claimCentral(dir)
+		release, err := claimToWrite(dir)
 		if err != nil {
 			return ClusterRecovery{}, err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/server/internal/backup"
@@ -57,6 +58,14 @@ func claimCentral(dir string) (release func(), err error) {
 	return func() { services.Close(); supervisor.Close() }, nil
 }
 
+// claimToWrite is claimCentral for a command that leaves files.
+func claimToWrite(dir string) (release func(), err error) {
+	if err := statedir.CheckOwner(dir, controller.CentralClaim); err != nil {
+		return nil, err
+	}
+	return claimCentral(dir)
+}
+
 // BackupOfRunning is the backup that central services send.
 func BackupOfRunning(c *client.Client) BackupSource { return backup.Running(c.Central()) }
 
@@ -66,7 +75,11 @@ func BackupOf(at Database, running BackupSource) BackupSource {
 		if _, err := os.Stat(at.Dir); err != nil { // a claim would create it
 			return running(ctx, to)
 		}
-		release, err := claimCentral(at.Dir)
+		claim := claimCentral
+		if _, err := os.Stat(filepath.Join(at.Dir, controller.CentralClaim)); err != nil { // the claim would leave that file
+			claim = claimToWrite
+		}
+		release, err := claim(at.Dir)
 		if err != nil {
 			return running(ctx, to)
 		}
@@ -98,13 +111,13 @@ func CheckBackup(path string) (BackupSummary, error) {
 	return file.Summary, nil
 }
 
-// claimSingle is claimCentral that refuses the directory of a cluster's member, whose log would overrule the database.
+// claimSingle is claimToWrite that refuses the directory of a cluster's member, whose log would overrule the database.
 func claimSingle(dir string) (release func(), err error) {
 	if identity, _ := memberlink.Load(dir); identity != nil { // a damaged file keeps the member from starting
 		return nil, fmt.Errorf("%s is the state directory of a cluster's member; stop all members, restore into an empty directory, "+
 			"start central services there, and let the others join with empty directories", dir)
 	}
-	return claimCentral(dir)
+	return claimToWrite(dir)
 }
 
 // Restore puts a backup into the database of a stopped system, and returns the name of that.

@@ -73,12 +73,15 @@ func (r *Report) StateDirectory(dir string, user int, runsWorkers bool) {
 		check.Fail("cannot write "+err.Error(), "run this as the user who runs Weft, give the directory to that user, or choose another with --dir")
 		return
 	}
+	stray := strayFile(dir, user)
 	switch info, err := os.Stat(dir); {
 	case err != nil:
 		check.Pass("%s can be made", dir)
-	case int(info.Sys().(*syscall.Stat_t).Uid) != user:
-		check.Warn(fmt.Sprintf("%s belongs to the user %d, and these checks are for the user %d", dir, info.Sys().(*syscall.Stat_t).Uid, user),
+	case ownerOf(info) != user:
+		check.Warn(fmt.Sprintf("%s belongs to the user %d, and these checks are for the user %d", dir, ownerOf(info), user),
 			"run Weft and this command as its owner, who could not use the files that another leaves")
+	case stray != "":
+		check.Warn(stray+" belongs to another user, as after a start by root, and Weft may be unable to use it", fmt.Sprintf("chown -R %d %s", user, shellWord(dir)))
 	case info.Mode().Perm()&0o077 != 0:
 		check.Warn(fmt.Sprintf("%s is open to other users (mode %o)", dir, info.Mode().Perm()), "chmod 700 "+shellWord(dir))
 	default:
@@ -87,6 +90,19 @@ func (r *Report) StateDirectory(dir string, user int, runsWorkers bool) {
 	if volume := new(unix.Statfs_t); unix.Statfs(nearest, volume) == nil {
 		r.volume(dir, volume, runsWorkers)
 	}
+}
+
+func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+// strayFile returns one in the directory that is not the user's. Root can use any.
+func strayFile(dir string, user int) string {
+	entries, _ := os.ReadDir(dir) // none if it is yet to be made
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && user != 0 && ownerOf(info) != user && entry.Name() != "lost+found" {
+			return filepath.Join(dir, entry.Name())
+		}
+	}
+	return ""
 }
 
 func (r *Report) volume(dir string, volume *unix.Statfs_t, runsWorkers bool) {
