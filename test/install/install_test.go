@@ -15,6 +15,7 @@ import (
 const (
 	module = "github.com/weft/weft"
 	greet  = "curl -fsS http://127.0.0.1:8000/"
+	asWeft = "setpriv --reuid=weft --regid=weft --clear-groups "
 	// pidOf is followed by the name of a process.
 	pidOf = `pidOf() { weft ps | awk -v name=$1 '{ for (i = 1; i < 3; i++) if ($i == name && $(i+3) == "running") { print $(i+2); exit } }'; }; pidOf `
 )
@@ -51,7 +52,7 @@ func TestInstall(t *testing.T) {
 	t.Run("tarball", func(t *testing.T) { tarball(boot(t, files)) })
 	t.Run("deb", func(t *testing.T) {
 		host := boot(t, files)
-		for _, step := range []func(shell){install, serve, upgrade, drain, starveWatchdog, separateUsers, runApart, remove} {
+		for _, step := range []func(shell){install, serve, upgrade, drain, starveWatchdog, separateUsers, restore, runApart, remove} {
 			step(host)
 		}
 	})
@@ -60,8 +61,8 @@ func TestInstall(t *testing.T) {
 func tarball(host shell) {
 	host.run(`tar -xf /mnt/old/weft_*.tar.gz -C /usr/local --strip-components=1
 		useradd --system --user-group --home-dir /var/lib/weft-work --shell /usr/sbin/nologin weft
-		install -d -m 750 -g weft /etc/weft
-		cp /usr/local/share/weft/weft.toml /etc/weft/
+		install -d -m 2750 -g weft /etc/weft
+		install -m 640 /usr/local/share/weft/weft.toml /etc/weft/
 		systemctl enable --now weft
 		weft deploy /mnt/greeter/greeter; `+greet, "greetings")
 	host.run("ldd /usr/local/bin/weft || true", "not a dynamic executable")
@@ -71,8 +72,8 @@ func install(host shell) {
 	// Some images tell dpkg to leave out manuals.
 	host.run("dpkg --path-include='*' -i /mnt/old/weft_*.deb; weft version", "weft v0.1.0\n")
 	host.run("systemctl is-active weft || true", "inactive")
-	host.run("stat -c '%a %U:%G %n' /etc/weft /etc/weft/environment /var/lib/weft",
-		"750 root:weft /etc/weft\n", "600 root:root /etc/weft/environment\n", "700 weft:weft /var/lib/weft\n")
+	host.run("stat -c '%a %U:%G %n' /etc/weft /etc/weft/* /var/lib/weft", "2750 root:weft /etc/weft\n",
+		"640 root:weft /etc/weft/weft.toml\n", "600 root:root /etc/weft/environment\n", "700 weft:weft /var/lib/weft\n")
 	host.run(`test -z "$(systemd-analyze verify --man=no weft.service weft-central.service weft-instance.service 2>&1 | tee /dev/stderr)"`)
 	host.run(`test -z "$(for page in /usr/share/man/man?/weft*; do zcat $page | groff -man -ww -z; done 2>&1 | tee /dev/stderr)"`)
 	host.run("bash -n /usr/share/bash-completion/completions/weft")
@@ -80,7 +81,9 @@ func install(host shell) {
 
 func serve(host shell) {
 	host.run("systemctl enable --now weft; systemctl status weft", "is empty, with 0 of 0 workers")
-	host.run("weft deploy /mnt/greeter/greeter; "+greet, "greetings from user "+host.run("id -u weft"))
+	host.run("cd $(mktemp -d); "+asWeft+"weft deploy /mnt/greeter/greeter; "+greet, "greetings from user "+host.run("id -u weft"))
+	host.run(asWeft+"weft doctor --config /etc/weft/weft.toml", "eBPF: the filter loads", "descendants end with it", "secrets: their files are closed")
+	host.run("touch $WEFT_DIR/stray; weft doctor; rm $WEFT_DIR/stray", "stray belongs to another user")
 	host.run("systemctl restart weft; "+greet+"_weft/ready; systemctl status weft", "is running, with 1 of 1 workers")
 	host.run("if journalctl -u weft | grep 'eBPF is not available'; then false; fi")
 	host.run("cat /proc/$("+pidOf+"greeter/1)/{cgroup,status}", "/weft.service/weft-", "CapPrm:\t0000000000000000", "CapInh:\t0000000000000000")
@@ -89,7 +92,7 @@ func serve(host shell) {
 func upgrade(host shell) {
 	controller, icm := host.run(pidOf+"controller"), host.run(pidOf+"icm")
 	host.run(`sed -i 's|^#liveness_path = .*|liveness_path = "/alive"|' /etc/weft/weft.toml; dpkg -i /mnt/new/weft_*.deb`, "systemctl reload weft\n")
-	host.run("test $(" + pidOf + "icm) = " + icm)
+	host.run("test $("+pidOf+"icm) = "+icm+"; stat -c '%a %G' /etc/weft /etc/weft/weft.toml", "2750 weft\n640 weft")
 	host.run("systemctl reload weft; /proc/$("+pidOf+"icm)/exe version", "weft v0.2.0\n")
 	host.run("if " + greet + "alive | grep greetings; then false; fi; test $(" + pidOf + "controller) = " + controller)
 	host.run(`cp /etc/weft/weft.toml /tmp; echo nonsense >>/etc/weft/weft.toml
@@ -123,8 +126,14 @@ func separateUsers(host shell) {
 	host.run("weft config unset --app greeter user")
 }
 
+func restore(host shell) {
+	host.run("systemctl stop weft; weft backup /tmp/backup; chown weft /tmp/backup")
+	host.run("if weft restore --replace /tmp/backup; then false; fi", "belongs to the user weft")
+	host.run(asWeft + `weft restore --replace /tmp/backup; test -z "$(find $WEFT_DIR ! -user weft)"`)
+}
+
 func runApart(host shell) {
-	host.run(`systemctl stop weft; systemctl start weft-central
+	host.run(`systemctl start weft-central
 		sed -i 's|^#central =.*|central = "127.0.0.1:3200"|' /etc/weft/weft.toml
 		echo "WEFT_TOKEN=$(weft token create host instance 2>/dev/null)" >>/etc/weft/environment
 		systemctl start weft-instance; `+greet, "greetings")

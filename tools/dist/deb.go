@@ -57,7 +57,7 @@ func (r *release) writeDeb(path, nfpm, arch string, binary []byte) error {
 		add(f.content, "/usr/"+strings.Replace(f.path, "zsh/site-functions", "zsh/vendor-completions", 1), "", f.mode())
 		switch f.path {
 		case configFile:
-			add(f.content, "/etc/weft/weft.toml", "config", 0o644)
+			add(f.content, "/etc/weft/weft.toml", "config", 0o640)
 		case environmentFile:
 			add(f.content, "/etc/weft/environment", "config", 0o600)
 		}

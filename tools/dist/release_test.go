@@ -14,7 +14,9 @@ func TestDpkgOrdersVersionsAsGoDoes(t *testing.T) {
 		"v1.2.3-rc.1", "v1.2.3-rc.1.0.20270103000000-0123456789ab", "v1.2.3-rc.2", "v1.2.3", "v1.2.4-0.20270104000000-0123456789ab", "v1.2.4", "v1.10.0",
 	}
 	for i, newer := range rising[1:] {
-		said, err := exec.Command(dpkg, "--compare-versions", debianVersion(rising[i]), "lt", debianVersion(newer)).CombinedOutput()
+		compare := exec.Command(dpkg, "--compare-versions", debianVersion(rising[i]), "lt", debianVersion(newer))
+		compare.Env = []string{"LC_ALL=C"} // it warns of a $HOME that it cannot read
+		said, err := compare.CombinedOutput()
 		if err != nil || len(said) > 0 || !versionForm.MatchString(newer) {
 			t.Errorf("%s is not below %s: %v %s", debianVersion(rising[i]), debianVersion(newer), err, said)
 		}
