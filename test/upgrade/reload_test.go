@@ -50,6 +50,7 @@ func TestReload(t *testing.T) {
 		})
 	}
 	equal(t, shared.Running("worker"), worker)
+	aNewWorkerLeavesNoICMWithout(t, shared)
 	contains(t, shared.Run("audit"), "instance reload", "weft reload to ", "; applied http.", "not reloaded: ")
 
 	stream := shared.stream("never")
@@ -130,6 +131,10 @@ func everythingCarriesOn(t *testing.T, s site) {
 	check(t, calling(t, pool)())
 	equal(t, systemtest.Post(browser, s.URL+"/visit", nil).Text(), "2 <nil>")
 	contains(t, s.Run("daemon", "send", "tally/one", "--reply", "a=1"), "count=2")
+
+	instance := decode[[]struct{ Name string }](t, s.Run("instances", "--json"))[0].Name
+	contains(t, s.Refused("drain", instance, "--timeout", "1ms"), "not quiet") // only the worker knows of the WebSocket
+	s.Run("resume", instance)
 }
 
 func (s site) countedRequests() (count int64) {
@@ -223,6 +228,7 @@ func settingsAreAppliedOrNamed(t *testing.T, s site) {
 	s.Await("icm", "to keep its version", func(row server.ProcessStatus) bool { return row.PID != done.PID && row.Version == "v9.9.9" })
 	s.configure("http.readiness_path = '/filed'")
 	contains(t, s.Run("reload"), "applied http.liveness_path", "http.readiness_path is overridden by a stored setting")
+	s.Run("config", "unset", "http.readiness_path")
 }
 
 func listenersComeAndGo(t *testing.T, s site) {
@@ -308,4 +314,25 @@ func aCrashedProcessComesBackAsItWas(t *testing.T, s site) {
 		check(t, syscall.Kill(pid, syscall.SIGKILL))
 		s.expectBinary(s.Running(role, pid), binary)
 	}
+}
+
+// aNewWorkerLeavesNoICMWithout has the worker attach to several old ICMs before it gets to the one that serves.
+func aNewWorkerLeavesNoICMWithout(t *testing.T, s site) {
+	s.installRelease("", ":")
+	s.configure("http.loops = 8")
+	for range 3 {
+		s.idleConnection()
+		s.mustReload()
+	}
+	checks := startLoad(t, func() error {
+		if reply := systemtest.Get(s.URL + "/_weft/ready"); reply.Status != http.StatusOK {
+			return fmt.Errorf("the readiness check got %v", reply)
+		}
+		return nil
+	})
+	for range 3 {
+		checks.advance()
+		s.Run("restart", "subject")
+	}
+	checks.stop()
 }

@@ -54,6 +54,8 @@ type child struct {
 	hello         *control.Message // of a worker, once it has said that
 	sizing        slotSizing
 	greeted       bool   // a worker has had its Start
+	unconfirmed   int    // ICMs to which a worker has yet to attach
+	offered       bool   // it has attached to all that there were
 	tokenName     string // of a worker's credential
 	load          uint32
 	front         *front // of an ICM

@@ -209,7 +209,9 @@ func (c *controller) awaitQuiet(ctx context.Context, timeout time.Duration) erro
 		var drained bool
 		var noticed time.Time
 		c.reading(func() {
-			open, streams, requests = c.countICMs(counters.Active, counters.Queued), c.countICMs(counters.Streams), c.countICMs(counters.Requests)
+			// Only its worker knows of a hijacked connection whose ICM has gone.
+			open = max(c.countICMs(counters.Active), c.count(RoleWorker, counters.Active)) + c.countICMs(counters.Queued)
+			streams, requests = c.countICMs(counters.Streams), c.countICMs(counters.Requests)
 			drained, noticed = c.saved.drained, c.drainedAt.Add(time.Duration(c.front.HTTP.DrainDelay))
 		})
 		now := time.Now()

@@ -148,7 +148,7 @@ func (c *controller) install(next *installation) (pid int, err error) {
 			pid = u.current.process.Pid
 		case c.unwanted(u):
 			err = c.whyUnwanted(u)
-		case u.failedSince(lastFailure, lastID):
+		case u.failedSince(lastFailure, lastID), c.front.from != next: // the end of an older ICM can hide the failure, but not keepFront
 			err = u.startFailure(u.lastFailure, u.serves())
 		default:
 			return false

@@ -145,8 +145,10 @@ func (c *controller) hasInstanceChild() bool {
 }
 
 // countICMs sums counters over the ICM and any that it replaces.
-func (c *controller) countICMs(columns ...int) (sum int64) {
-	for _, p := range c.living(RoleICM) {
+func (c *controller) countICMs(columns ...int) int64 { return c.count(RoleICM, columns...) }
+
+func (c *controller) count(role Role, columns ...int) (sum int64) {
+	for _, p := range c.living(role) {
 		for _, column := range columns {
 			sum += p.counters.Sum(column)
 		}

@@ -32,10 +32,8 @@ func (c *controller) handle(p *child, message control.Message) {
 		switch {
 		case message.Kind == control.Hello && p.hello == nil:
 			c.greet(p, message)
-		case message.Kind == control.Attached && p.greeted && p.wanted():
-			if icm := c.child(message.Peer); icm != nil && icm.unit.role == RoleICM {
-				c.offer(icm, p)
-			}
+		case message.Kind == control.Attached && p.unconfirmed > 0 && p.wanted():
+			c.confirm(p)
 		case message.Kind == control.Leaving && (p.state == StateRunning || p.state == StateStarting):
 			p.fault = cmp.Or(message.Reason, "shut down by itself or on a signal")
 			c.drain(p)
@@ -180,10 +178,20 @@ func (c *controller) link(icm, worker *child) {
 		worker.send(control.Message{Kind: control.Attach, Peer: icm.id, Timed: c.config.Telemetry.Stages, Loop: loop, Files: files[shm.WorkerSide]})
 	}
 	// A worker that cannot attach must fail its start, before it has taken another's place.
-	if worker.state == StateStarting && worker.hello.Confirms {
+	if worker.state == StateStarting && worker.hello.Confirms && !worker.offered {
+		worker.unconfirmed++
 		worker.send(control.Message{Kind: control.Attached, Peer: icm.id})
 	} else {
 		c.offer(icm, worker)
+	}
+}
+
+// confirm offers a worker to all ICMs at once, when it has attached to the last. The
+// first answer retires its predecessor everywhere, and no ICM may be left with neither.
+func (c *controller) confirm(worker *child) {
+	if worker.unconfirmed--; worker.unconfirmed == 0 {
+		worker.offered = true
+		c.each(RoleICM, func(icm *child) { c.offer(icm, worker) })
 	}
 }
 
