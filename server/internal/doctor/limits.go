@@ -89,6 +89,13 @@ func sysctl(name string) (numbers []int) {
 	return numbers
 }
 
+// IsLowPort reports whether opening a port takes CAP_NET_BIND_SERVICE.
+func IsLowPort(port string) bool {
+	number, err := strconv.Atoi(port)
+	first := sysctl("net.ipv4.ip_unprivileged_port_start")
+	return err == nil && len(first) == 1 && number < first[0]
+}
+
 // FreePort records a port that can be opened, unless an outgoing connection could have it by then.
 func (r *Report) FreePort(key, address string, port int) {
 	const reservedKey = "net.ipv4.ip_local_reserved_ports"

@@ -25,10 +25,13 @@ func ownCapabilities() (sets threadCapabilities, err error) {
 	return sets, os.NewSyscallError("capget", err)
 }
 
-func maySwitchUsers() bool {
+func (c capabilities) held() bool {
 	sets, _ := ownCapabilities() // then empty
-	return capabilities(sets[0].Effective)&forUsers == forUsers
+	return (capabilities(sets[1].Effective)<<32|capabilities(sets[0].Effective))&c == c
 }
+
+// MayOpenLowPorts reports whether this process has CAP_NET_BIND_SERVICE.
+func MayOpenLowPorts() bool { return capabilities(1 << unix.CAP_NET_BIND_SERVICE).held() }
 
 // withholdCapabilities keeps those that a controller has for its own work from the children of the
 // calling thread. Others that the operator gave, such as CAP_NET_BIND_SERVICE, pass. Root's children stay root.

@@ -41,7 +41,7 @@ func LookupUser(name string) (*User, error) {
 	case err != nil || u.IsCurrent() || os.Geteuid() == 0:
 	case u.credential.Uid == 0: // it would own the host's files, and get the capabilities back at execve
 		err = fmt.Errorf("only root can start a process as %s; choose another user, or start Weft as root", u.Name)
-	case !maySwitchUsers():
+	case !forUsers.held():
 		err = fmt.Errorf("starting a process as %s takes CAP_SETUID, CAP_SETGID and CAP_KILL; "+
 			"add the drop-in application-users.conf to Weft's unit, or start Weft as root or as that user", u.Name)
 	}
