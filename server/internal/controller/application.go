@@ -98,6 +98,7 @@ func (c *controller) announce(p *child) {
 		return
 	}
 	a.announced = true
+	returnStartMemory()
 	for _, problem := range c.unmatchedSettings(a.name) {
 		c.log.Warn(problem, "app", a.name)
 	}

@@ -148,6 +148,9 @@ func (s *Shelf) Write(ctx context.Context, id string, index int, frame []byte, a
 				return err
 			})
 		}
+		if err == nil {
+			s.db.Shrink(ctx) // SQLite's allocator keeps megabytes of what it once held, so a binary must not fill the cache
+		}
 		u.arrived[index] = true
 		return err == nil, err
 	})
