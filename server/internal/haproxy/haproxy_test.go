@@ -76,6 +76,13 @@ func expectAccepted(t *testing.T, instances []Instance) string {
 	return text
 }
 
+func TestIPv4HasItsOwnSocket(t *testing.T) {
+	text := testenv.Must(Write([]Instance{instance("a", "one")}, Options{HTTP: "[::]:80"})).Text
+	if !strings.Contains(text, "bind :80\n    bind :::80 v6only\n") {
+		t.Error(text)
+	}
+}
+
 func TestNamesStayText(t *testing.T) {
 	const odd = "a\"b'c\\ #${X}),\nbackend injected\x1b"
 	first, second := instance("a", odd, Listener{Address: "unix:/it's #\n\"1\""}), instance("b", odd)

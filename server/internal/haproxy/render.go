@@ -112,23 +112,25 @@ func (s *site) defaults(f *file) {
 // hostPort is HAProxy's form, in which the last colon ends the host.
 func hostPort(address string) string { return fmt.Sprint(hostOf(address), ":", portOf(address)) }
 
-func bind(address string) string {
+// bind gives IPv4 a socket of its own, since one for both would name its clients like ::ffff:192.0.2.1.
+func (f *file) bind(address, settings string) {
 	if hostOf(address) == "::" {
-		return "bind " + hostPort(address) + " v4v6"
+		f.line("bind :%d%s", portOf(address), settings)
+		settings = " v6only" + settings
 	}
-	return "bind " + hostPort(address)
+	f.line("bind %s%s", hostPort(address), settings)
 }
 
 func (s *site) frontend(f *file) {
 	f.section("frontend site")
 	f.line("mode http")
 	if s.HTTP != "" {
-		f.line("%s", bind(s.HTTP))
+		f.bind(s.HTTP, "")
 	}
 	scheme := "http"
 	if s.HTTPS != "" {
 		scheme = "https"
-		f.line("%s ssl crt %s alpn h2,http/1.1", bind(s.HTTPS), word(s.Certificate))
+		f.bind(s.HTTPS, " ssl crt "+word(s.Certificate)+" alpn h2,http/1.1")
 	}
 	if s.HTTPS != "" && s.HTTP != "" {
 		port := strings.TrimSuffix(fmt.Sprint(":", portOf(s.HTTPS)), ":443")
@@ -213,7 +215,7 @@ func stick(f *file, servers []server) {
 func (s *site) functions(f *file) {
 	f.section("listen functions")
 	f.line("mode tcp")
-	f.line("%s ssl crt %s", bind(s.Functions), word(s.Certificate))
+	f.bind(s.Functions, " ssl crt "+word(s.Certificate))
 	f.line("balance leastconn")
 	for _, v := range s.servers {
 		if v.Functions != "" {
