@@ -139,6 +139,7 @@ func TestWhatIsCompressed(t *testing.T) {
 		"encoded":      {"Content-Encoding: br", page, 200, []string{"Content-Encoding: br"}},
 		"no-transform": {"Cache-Control: public, No-Transform", page, 200, nil},
 		"digest":       {"Content-Digest: sha-256=:AA==:", page, 200, nil},
+		"older digest": {"Content-MD5: AA==", page, 200, nil},
 		"204":          {"Content-Type: text/plain", "", 204, nil},
 		"304":          {"", "", 304, nil},
 	} {

@@ -97,7 +97,7 @@ func (w *writer) mayCompress(header http.Header) bool {
 		return false
 	}
 	// Each of these describes the bytes as the handler writes them.
-	for _, name := range [...]string{"Content-Encoding", "Content-Range", "Content-Digest", "Repr-Digest"} {
+	for _, name := range [...]string{"Content-Encoding", "Content-Range", "Content-Digest", "Repr-Digest", "Digest", "Content-Md5"} {
 		if len(header[name]) > 0 || lists(header["Trailer"], name) {
 			return false
 		}
