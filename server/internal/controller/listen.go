@@ -109,7 +109,7 @@ func explainListenError(key, address string, err error) error {
 	case errors.Is(err, unix.EADDRINUSE):
 		return fmt.Errorf("%s is %w; stop what uses it, or choose another --number or address in %s", address, errInUse, key)
 	case errors.Is(err, unix.EACCES):
-		return fmt.Errorf("no permission to listen on %s; choose a port from 1024 up, or a directory that you may write", address)
+		return fmt.Errorf("no permission to listen on %s; choose a port from 1024 up or give Weft CAP_NET_BIND_SERVICE, or choose a directory that it may write", address)
 	case errors.Is(err, unix.EADDRNOTAVAIL):
 		return fmt.Errorf("%s is not an address of this host; correct it in %s or --listen", address, key)
 	case errors.Is(err, unix.EINVAL) && strings.HasPrefix(address, "unix:"):
