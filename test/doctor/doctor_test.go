@@ -28,6 +28,8 @@ var (
 // Loading eBPF takes most of a run's time, so only one run does.
 const noFilter = "[telemetry]\nebpf = false\n"
 
+const freeListener = "[[http.listeners]]\naddress = \"127.0.0.1:0\"\n"
+
 // examine runs the command after a shell's prefix, and returns a line for each finding.
 // It checks the exit code, that every finding has a cure, and that nothing has changed.
 func examine(t *testing.T, home, prefix string, args ...string) string {
@@ -102,9 +104,22 @@ func TestBeforeAndBesideASystem(t *testing.T) {
 	contains(t, examine(t, home, "", "--dir", "other"), "failure http.listeners: "+web+" is already in use => stop what uses it", "unix:http.sock is already in use")
 
 	joining := t.TempDir()
-	write(t, joining, "weft.toml", systemtest.WithFreePorts(noFilter+"[[http.listeners]]\naddress = \"127.0.0.1:0\"\n"), 0o600)
-	contains(t, examine(t, joining, "export WEFT_TOKEN="+s.Token("admin"), "instance", "--central", s.Central), "ok central services")
-	contains(t, examine(t, joining, "", "instance", "--central", s.Central), "failure central services: ", "WEFT_TOKEN")
+	write(t, joining, "weft.toml", systemtest.WithFreePorts(noFilter+freeListener), 0o600)
+	join := func(token string, args ...string) (findings string) {
+		// The command gives central services only a few seconds.
+		testenv.Eventually(t, "central services to answer", func() bool {
+			findings = examine(t, joining, "export WEFT_TOKEN="+token, append(args, s.Central)...)
+			return !strings.Contains(findings, "warning central services")
+		})
+		return findings
+	}
+	hosts := s.NewToken("hosts", "instance")
+	contains(t, join(hosts, "instance", "--central"), "ok central services")
+	contains(t, join(s.Token("admin"), "central", "--join"), "ok central services")
+	contains(t, join(hosts, "central", "--join"), "failure central services: ", "admin.token in $WEFT_TOKEN")
+	for _, token := range []string{"", s.Token("client")} {
+		contains(t, join(token, "instance", "--central"), "failure central services: ", "=> put a token from weft token create NAME instance")
+	}
 }
 
 func TestEachFaultGetsItsFinding(t *testing.T) {
@@ -131,12 +146,16 @@ address = %[2]q
 access_log = "logs/access.log"
 [[http.listeners]]
 address = "unix:run/http.sock"
+[[http.listeners]]
+address = "unix:twice.sock"
+[[http.listeners]]
+address = "unix:./twice.sock"
 `, taken.Addr(), twice), 0o666)
 	findings := examine(t, home, "ulimit -n 150; ulimit -f 100000", "--dir", "weft.toml/state")
 	contains(t, findings, "failure open files: 8 workers", "warning file size", "failure state directory", "failure access log", "failure application: ",
 		"failure certificate", "app.secrets.B: cannot read", "failure programs.cache", "failure database", "failure central.address: "+taken.Addr().String(),
 		"failure central.admin_address: "+twice+" is already in use", "failure http.listeners: cannot listen on unix:run/http.sock",
-		`/it'\''s secret'`, "=> chmod o-w weft.toml", "=> chmod o-rw weft.toml")
+		"unix:twice.sock is already in use", `/it'\''s secret'`, "=> chmod o-w weft.toml", "=> chmod o-rw weft.toml")
 	if strings.Contains(findings, "hunter2") {
 		t.Errorf("a password is shown: %s", findings)
 	}

@@ -27,6 +27,7 @@ type circumstances struct {
 	User      int              `json:"user"`
 	Allowance doctor.Allowance `json:"allowance"`
 	Cgroups   bool             `json:"cgroups"`
+	LowPorts  bool             `json:"low_ports"` // it may open those that take a privilege
 	// WantsFilter and NoFilter are telemetry.ebpf, and what keeps it from working.
 	WantsFilter bool   `json:"wants_filter"`
 	NoFilter    string `json:"no_filter,omitzero"`
@@ -42,7 +43,7 @@ type circumstances struct {
 func (c *controller) circumstances(context.Context, struct{}) (now circumstances, _ error) {
 	now = circumstances{
 		PID: os.Getpid(), User: os.Geteuid(), Allowance: doctor.OwnAllowance(), Cgroups: process.MayCreateCgroups(),
-		WantsFilter: c.config.Telemetry.EBPF, Central: c.config.Instance.Central,
+		LowPorts: process.MayOpenLowPorts(), WantsFilter: c.config.Telemetry.EBPF, Central: c.config.Instance.Central,
 	}
 	if c.filter.missing != nil {
 		now.NoFilter = c.filter.missing.Error()
@@ -179,9 +180,13 @@ func (e *examination) examine(ctx context.Context, options Options, c circumstan
 		return
 	}
 	e.examinePorts(c, options.Config, settings)
-	if c.PID == 0 { // a shell has other credentials than what runs, and that has been through these
-		e.examinePeers(ctx, c.Parts, settings)
+	if c.PID != 0 { // a shell has other credentials than what runs, and that has been through the rest
+		return
 	}
+	if c.Parts != InstanceOnly {
+		e.examineDatabase(ctx, settings)
+	}
+	e.examineCentral(ctx, c.Parts, settings)
 }
 
 func (e *examination) examineHost(c circumstances, settings config.Config) {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"io/fs"
 	"net"
 	"os"
@@ -56,16 +57,24 @@ func (e *examination) examinePorts(c circumstances, given, completed config.Conf
 	if c.PID != 0 {
 		e.Check(doctor.Ports, "open").Pass("%s", strings.Join(slices.DeleteFunc(slices.Clone(c.Addresses), func(a string) bool { return a == "" }), ", "))
 	}
+	sockets := map[string]bool{} // which are not opened
 	for _, p := range wantedPorts(c.Parts, settings) {
 		address := wholeAddress(p.setting)
 		if portOf(address) == "0" || c.PID != 0 && slices.Contains(own, portOrPath(address)) {
 			continue
 		}
 		var err error
-		if path, isUnix := p.setting.UnixPath(); isUnix {
-			err = mayListenAt(path)
+		if path, isUnix := p.setting.UnixPath(); sockets[address] {
+			err = unix.EADDRINUSE
+		} else if isUnix {
+			err, sockets[address] = mayListenAt(path), true
+		} else if c.PID != 0 && !c.LowPorts && doctor.IsLowPort(portOf(address)) { // whatever this command may do
+			err = unix.EACCES
 		} else if p.listener, err = listen(p.setting); err == nil {
 			defer p.close()
+		} else if c.LowPorts && errors.Is(err, unix.EACCES) {
+			e.Check(doctor.Ports, p.key).Pass("the controller may open %s, and only root can check that it is free", address)
+			continue
 		}
 		if err != nil {
 			e.Check(doctor.Ports, p.key).Judge(explainListenError(p.key, p.setting.Address, err), "", "")

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/weft/weft/client"
+	"github.com/weft/weft/server/internal/catalog"
+	"github.com/weft/weft/server/internal/central"
 	"github.com/weft/weft/server/internal/config"
 	"github.com/weft/weft/server/internal/credentials"
 	"github.com/weft/weft/server/internal/doctor"
@@ -35,7 +38,8 @@ func (o Options) completeAlone() (config.Config, error) {
 		return given, err
 	}
 	completed := o.Config
-	o.Watch, o.Config.App.Binary, o.Config.HTTP.AccessLog, o.Config.Central.Certificate, o.Config.Central.Key = false, "", "", "", ""
+	o.Watch = o.Watch && given.App.Binary == "" // which is refused
+	o.Config.App.Binary, o.Config.HTTP.AccessLog, o.Config.Central.Certificate, o.Config.Central.Key = "", "", "", ""
 	return completed, o.complete()
 }
 
@@ -95,42 +99,61 @@ func secretFiles(settings config.Config, configFile string) []string {
 	return paths
 }
 
-// examinePeers only warns of what does not answer, since a start waits for it.
-func (e *examination) examinePeers(ctx context.Context, parts Parts, settings config.Config) {
+// examineDatabase and examineCentral only warn of what does not answer, since a start waits for it.
+func (e *examination) examineDatabase(ctx context.Context, settings config.Config) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	if parts != InstanceOnly {
-		at := store.Location{Dir: settings.Dir, URL: settings.Central.Database}
-		check := e.Check(doctor.Configuration, "database")
-		if err := at.Check(); err != nil || at.URL == "" {
-			check.Judge(err, "SQLite", "correct central.database or $"+config.EnvDatabase)
-		} else if name, err := at.Ping(ctx); err != nil {
-			check.Warn(err.Error(), "start PostgreSQL, or correct central.database or $"+config.EnvDatabase)
-		} else {
-			check.Pass("%s", name)
-		}
+	at := store.Location{Dir: settings.Dir, URL: settings.Central.Database}
+	check := e.Check(doctor.Configuration, "database")
+	if err := at.Check(); err != nil || at.URL == "" {
+		check.Judge(err, "SQLite", "correct central.database or $"+config.EnvDatabase)
+	} else if name, err := at.Ping(ctx); err != nil {
+		check.Warn(err.Error(), "start PostgreSQL, or correct central.database or $"+config.EnvDatabase)
+	} else {
+		check.Pass("%s", name)
 	}
-	addresses := settings.Instance.Central
+}
+
+func (e *examination) examineCentral(ctx context.Context, parts Parts, settings config.Config) {
+	addresses, guarded := settings.Instance.Central, catalog.Describe
+	cure := "put a token from weft token create NAME instance in $WEFT_TOKEN"
 	if parts != InstanceOnly {
-		addresses = settings.Central.Join
+		addresses, guarded, cure = settings.Central.Join, central.FunctionAuditLog, "put the contents of a member's admin.token in $WEFT_TOKEN"
 		if _, err := os.Stat(filepath.Join(settings.Dir, credentials.AdminFile)); err == nil || addresses == "" {
 			return // only a new directory joins
 		}
 	}
 	check := e.Check(doctor.Configuration, "central services")
-	_, err := client.EnvironmentToken()()
-	if err = cmp.Or(checkCentralAddresses(addresses), err); err != nil {
-		check.Judge(err, "", "put a token from weft token create in $WEFT_TOKEN")
+	if err := checkCentralAddresses(addresses); err != nil {
+		check.Judge(err, "", "correct central.join")
 		return
 	}
-	connection, err := client.Dial(ctx, addresses, client.WithLabel("doctor"), client.WithDialer(statedir.DialAddress))
-	switch {
+	switch err := tryToken(ctx, addresses, guarded); {
 	case err == nil:
-		connection.Close()
 		check.Pass("%s takes the token", strings.TrimSpace(addresses))
 	case transient(err):
 		check.Warn(fmt.Sprintf("%s does not answer: %v", addresses, reasonOf(err)), "start weft central with --listen, and open its port in any firewall")
 	default:
-		check.Judge(err, "", "put a token from weft token create in $WEFT_TOKEN")
+		cause, _, _ := strings.Cut(err.Error(), "; ") // the client's own cure is a token that cannot join
+		check.Fail(cause, cure)
 	}
+}
+
+// tryToken checks that of the environment with a function that needs the same scope as joining.
+// The call has no input, so a function that it may call refuses it without doing anything.
+func tryToken(ctx context.Context, addresses, guarded string) error {
+	if _, err := client.EnvironmentToken()(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	connection, err := client.Dial(ctx, addresses, client.WithLabel("doctor"), client.WithDialer(statedir.DialAddress))
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	if _, err = connection.Central().Call(ctx, guarded, nil); transient(err) || errors.Is(err, client.ErrCallForbidden) {
+		return err
+	}
+	return nil
 }

@@ -70,7 +70,7 @@ func (r *Report) StateDirectory(dir string, user int, runsWorkers bool) {
 	}
 	check := r.Check(Permissions, "state directory")
 	if err := MayCreateIn(nearest); err != nil {
-		check.Fail("cannot write "+err.Error(), "run this as the user who runs Weft, give the directory to that user, or choose another with --dir")
+		check.Fail("it cannot be written: "+err.Error(), "run this as the user who runs Weft, give the directory to that user, or choose another with --dir")
 		return
 	}
 	stray := strayFile(dir, user)

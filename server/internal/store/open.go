@@ -50,11 +50,11 @@ func (l Location) binding() (b binding, err error) {
 	if errors.Is(err, os.ErrNotExist) {
 		return b, nil
 	}
-	if err == nil {
-		err = json.Unmarshal(content, &b)
+	if err != nil { // the file may well be sound
+		return b, fmt.Errorf("%w; run this as the user who runs Weft, and check --dir", err)
 	}
-	if err != nil {
-		return b, fmt.Errorf("cannot read %s; remove it, and with PostgreSQL run weft restore --adopt: %w", l.bindingFile(), err)
+	if err := json.Unmarshal(content, &b); err != nil {
+		return b, fmt.Errorf("cannot read %s: %w; remove it, and with PostgreSQL run weft restore --adopt", l.bindingFile(), err)
 	}
 	return b, nil
 }
