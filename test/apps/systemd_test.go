@@ -18,10 +18,17 @@ import (
 // asUnit is a prefix that starts copies of the binaries as the units do with the drop-in for applications' users.
 func asUnit(t *testing.T, systemd *testenv.NotifySocket) string {
 	const grant = "-all,+bpf,+perfmon,+setuid,+setgid,+kill"
+	setpriv := []string{
+		testenv.Program(t, "setpriv"), "--reuid=daemon", "--regid=daemon", "--clear-groups", "--no-new-privs",
+		"--bounding-set=" + grant, "--inh-caps=" + grant, "--ambient-caps=" + grant,
+	}
+	// Root in a container lacks some of them.
+	if said, err := exec.Command(setpriv[0], append(setpriv[1:], "grep", "CapAmb:.*c0000000e0", "/proc/self/status")...).CombinedOutput(); err != nil {
+		testenv.Skip(t, fmt.Sprintf("needs to give the user daemon %s: %v %s", grant, err, said))
+	}
 	return fmt.Sprintf(`chmod a+r weft.toml && install -m 755 "$1" "$3" . && shift 3 &&
 		export NOTIFY_SOCKET=%s WATCHDOG_USEC=400000 WATCHDOG_PID=$$ &&
-		set -- %s --reuid=daemon --regid=daemon --clear-groups --no-new-privs --bounding-set=%s --inh-caps=%[3]s --ambient-caps=%[3]s ./weft up ./subject "$@"`,
-		systemd.Address, testenv.Program(t, "setpriv"), grant)
+		set -- %s ./weft up ./subject "$@"`, systemd.Address, strings.Join(setpriv, " "))
 }
 
 var anyCapability = regexp.MustCompile(`Cap(Inh|Prm|Eff|Amb):\t0*[1-9a-f]`)
