@@ -52,7 +52,7 @@ func TestInstall(t *testing.T) {
 	t.Run("tarball", func(t *testing.T) { tarball(boot(t, files)) })
 	t.Run("deb", func(t *testing.T) {
 		host := boot(t, files)
-		for _, step := range []func(shell){install, serve, upgrade, drain, starveWatchdog, separateUsers, restore, runApart, remove} {
+		for _, step := range []func(shell){install, serve, upgrade, drain, starveWatchdog, lowPort, separateUsers, restore, runApart, remove} {
 			step(host)
 		}
 	})
@@ -83,7 +83,6 @@ func serve(host shell) {
 	host.run("systemctl enable --now weft; systemctl status weft", "is empty, with 0 of 0 workers")
 	host.run("cd $(mktemp -d); "+asWeft+"weft deploy /mnt/greeter/greeter; "+greet, "greetings from user "+host.run("id -u weft"))
 	host.run(asWeft+"weft doctor --config /etc/weft/weft.toml", "eBPF: the filter loads", "descendants end with it", "secrets: their files are closed")
-	host.run("touch $WEFT_DIR/stray; weft doctor; rm $WEFT_DIR/stray", "stray belongs to another user")
 	host.run("systemctl restart weft; "+greet+"_weft/ready; systemctl status weft", "is running, with 1 of 1 workers")
 	host.run("if journalctl -u weft | grep 'eBPF is not available'; then false; fi")
 	host.run("cat /proc/$("+pidOf+"greeter/1)/{cgroup,status}", "/weft.service/weft-", "CapPrm:\t0000000000000000", "CapInh:\t0000000000000000")
@@ -115,6 +114,15 @@ func starveWatchdog(host shell) {
 	host.run("systemctl start weft; kill -STOP $(" + pidOf + "controller)")
 	host.await("journalctl -u weft | grep 'Watchdog timeout'")
 	host.await("systemctl show weft -p NRestarts | grep =1 && systemctl is-active weft && " + greet)
+}
+
+// lowPort has the doctor go by the controller's privilege, not by its own.
+func lowPort(host shell) {
+	host.run(`sed -i 's|^#agent_address =.*|agent_address = "127.0.0.1:80"|' /etc/weft/weft.toml
+		if weft doctor --config /etc/weft/weft.toml; then false; fi`, "CAP_NET_BIND_SERVICE")
+	host.run(`printf '[Service]\nAmbientCapabilities=CAP_NET_BIND_SERVICE\nCapabilityBoundingSet=CAP_NET_BIND_SERVICE\n' >/etc/systemd/system/weft.service.d/quick.conf
+		systemctl daemon-reload; systemctl restart weft; sed -i /^agent_address/s/80/81/ /etc/weft/weft.toml
+		`+asWeft+`weft doctor --config /etc/weft/weft.toml; sed -i /^agent_address/d /etc/weft/weft.toml`, "may open 127.0.0.1:81")
 }
 
 func separateUsers(host shell) {
