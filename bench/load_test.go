@@ -70,7 +70,7 @@ func TestLoadOfARunningSystem(t *testing.T) {
 		"locks --plot=missing/plot.svg": "give --plot another file",
 		"locks --central=" + weft.CentralAddress().String(): "WEFT_TOKEN",
 	} {
-		if output, err := plain(t, "load "+line, here).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+		if output, err := plain(t, "load "+line+" --timeout=1m", here).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("%s: got %v and %q, want a failure with %q", line, err, output, want)
 		}
 	}

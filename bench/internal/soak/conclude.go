@@ -24,7 +24,7 @@ func (r *run) conclude(results *report.Report) error {
 		files.Notes = append(files.Notes, fmt.Sprintf("In a run of under %v, the journal, the database and heaps may still be filling up to their bounds.", fullLength))
 	}
 	operations, idle := r.operations()
-	errs := slices.Concat(growing, growingFiles, idle)
+	errs := slices.Concat(growing, growingFiles, idle, r.replaced())
 	if r.failures > 0 {
 		errs = append(errs, fmt.Errorf("%d operations or events failed", r.failures))
 	}
@@ -74,6 +74,18 @@ func lives(samples []sample, subject string) int {
 		}
 	}
 	return len(pids)
+}
+
+// replaced reports the processes that should have lasted and did not, and so may have hidden a leak.
+func (r *run) replaced() (problems []error) {
+	for i, s := range r.systems {
+		for _, name := range s.lasting {
+			if count := lives(r.samples[i], name); count != 1 {
+				problems = append(problems, fmt.Errorf("%s, %s should last throughout, but had %d lives", s.name, name, count))
+			}
+		}
+	}
+	return problems
 }
 
 // trends has a row for each subject, with its samples as the rounds.

@@ -48,6 +48,8 @@ type system struct {
 	*servers.Weft
 	name   string
 	events []event
+	// lasting are the processes that no event replaces.
+	lasting []string
 
 	app      []byte
 	binary   string // where the next release is written
@@ -59,9 +61,10 @@ type system struct {
 // newSystems returns one in which everything is replaced, and one whose ICM and central services
 // last, since a process that is killed takes its leaks with it.
 func newSystems() []*system {
+	const controller, worker = "controller", steadyApp + "/1"
 	return []*system{
-		{name: "calm", events: []event{killWorker, killWorker, deploy, killWorker}},
-		{name: "rough", events: []event{killICM, deploy, killCentral, killWorker, reload}},
+		{name: "calm", events: []event{killWorker, killWorker, deploy, killWorker}, lasting: []string{controller, servers.RoleCentral, servers.RoleICM, worker}},
+		{name: "rough", events: []event{killICM, deploy, killCentral, killWorker, reload}, lasting: []string{controller, worker}},
 	}
 }
 

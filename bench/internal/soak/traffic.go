@@ -41,12 +41,17 @@ func (s *system) connect(ctx context.Context) (targets []*target, disconnect fun
 	}, nil
 }
 
+// excusable is false for an operation that hung, since one that takes so long always meets a kill.
+func excusable(err error, took time.Duration) bool {
+	return !errors.Is(err, errWrong) && took < patience/2
+}
+
 // drive does a second's operations in a row, which costs less CPU than waking for each. It makes up for no stall.
 func (r *run) drive(ctx context.Context, t *target, w work, counts *outcomes) {
 	next, turn := w.begin(t), 0
 	every(ctx, time.Second, func() {
 		for range w.perSecond * r.intensity {
-			harms := t.harms[t.app].Load()
+			harms, began := t.harms[t.app].Load(), time.Now()
 			patient, cancel := context.WithTimeout(ctx, patience)
 			err := next(patient, turn)
 			cancel()
@@ -55,7 +60,7 @@ func (r *run) drive(ctx context.Context, t *target, w work, counts *outcomes) {
 				return
 			case err == nil:
 				counts.right.Add(1)
-			case !errors.Is(err, errWrong) && (harms%2 == 1 || t.harms[t.app].Load() != harms):
+			case excusable(err, time.Since(began)) && (harms%2 == 1 || t.harms[t.app].Load() != harms):
 				counts.excused.Add(1)
 			default:
 				counts.failed.Add(1)

@@ -18,7 +18,7 @@ func callsCommand(o *options) *cobra.Command {
 		if err != nil {
 			return target{}, err
 		}
-		c, err := o.system.dial(ctx)
+		c, err := o.system.dial(ctx, o.timeout)
 		if err != nil {
 			return target{}, err
 		}
@@ -45,7 +45,7 @@ func callsCommand(o *options) *cobra.Command {
 func locksCommand(o *options) *cobra.Command {
 	var keys uint32
 	cmd := o.command("locks", "Take and release locks, under a name that nobody else has", func(ctx context.Context, _ []string) (target, error) {
-		c, err := o.system.dial(ctx)
+		c, err := o.system.dial(ctx, o.timeout)
 		if err != nil {
 			return target{}, err
 		}

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 )
@@ -56,12 +58,13 @@ func (h httpOptions) open(ctx context.Context, o *options, where string) (t targ
 	} else if h.method == "" {
 		h.method = http.MethodGet
 	}
-	urls, err := o.system.urls(ctx, where)
+	urls, err := o.urls(ctx, where)
 	if err != nil {
 		return t, err
 	}
 	// It follows no redirect and uses no proxy, so load goes only where it was told.
-	transport := &http.Transport{MaxIdleConnsPerHost: o.concurrency, MaxConnsPerHost: o.concurrency, DisableCompression: true}
+	transport := &http.Transport{MaxIdleConnsPerHost: o.concurrency, MaxConnsPerHost: o.concurrency, DisableCompression: true, Protocols: new(http.Protocols)}
+	transport.Protocols.SetHTTP1(true)
 	t = target{name: h.method + " " + strings.Join(urls, ", "), close: func() error { transport.CloseIdleConnections(); return nil }}
 	t.do = func(ctx context.Context, number int64) error {
 		request, err := http.NewRequestWithContext(ctx, h.method, urls[number%int64(len(urls))], bytes.NewReader(body))
@@ -69,22 +72,34 @@ func (h httpOptions) open(ctx context.Context, o *options, where string) (t targ
 			return err
 		}
 		request.Header, request.Host = header, header.Get("Host")
-		reply, err := transport.RoundTrip(request)
-		if err != nil {
-			return err
-		}
-		defer reply.Body.Close()
-		if _, err = io.Copy(io.Discard, reply.Body); reply.StatusCode >= http.StatusBadRequest {
-			return statusError(reply.StatusCode)
-		}
-		return err
+		return exchange(transport, request)
 	}
 	return t, nil
 }
 
-func (s system) urls(ctx context.Context, where string) ([]string, error) {
+// errResent shows a dropped GET, which net/http would hide by sending it again.
+var errResent = fmt.Errorf("%w before the reply, so the request was sent again", io.EOF)
+
+func exchange(transport *http.Transport, request *http.Request) error {
+	var sent atomic.Int32
+	trace := &httptrace.ClientTrace{WroteHeaders: func() { sent.Add(1) }}
+	reply, err := transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	switch _, err = io.Copy(io.Discard, reply.Body); {
+	case reply.StatusCode >= http.StatusBadRequest:
+		return statusError(reply.StatusCode)
+	case sent.Load() > 1:
+		return errResent
+	}
+	return err
+}
+
+func (o *options) urls(ctx context.Context, where string) ([]string, error) {
 	if strings.HasPrefix(where, "/") {
-		addresses, err := s.httpAddresses(ctx)
+		addresses, err := o.system.httpAddresses(ctx, o.timeout)
 		for i, address := range addresses {
 			addresses[i] = "http://" + address + where
 		}
@@ -95,7 +110,7 @@ func (s system) urls(ctx context.Context, where string) ([]string, error) {
 		return nil, errors.New("the target must be a path that begins with /, or a URL that begins with http:// or https://")
 	case parsed.User != nil:
 		return nil, errors.New("other users can read a password in a URL; put an Authorization line into --header-file")
-	case s != system{}:
+	case o.system != system{}:
 		return nil, errors.New("a URL cannot go with --dir or --central; give only its path")
 	}
 	return []string{where}, nil

@@ -42,7 +42,7 @@ type job struct {
 }
 
 func (p pace) due(number int64) time.Duration {
-	return time.Duration(float64(number) / p.rate * float64(time.Second))
+	return time.Duration(float64(number) * float64(time.Second) / p.rate)
 }
 
 // run starts operations at even intervals, however the system answers, until the time is up or ctx ends.
@@ -59,23 +59,28 @@ func (p pace) run(ctx context.Context, do operation, record *recorder) error {
 
 	var (
 		places  sync.WaitGroup
+		opened  int64
 		pending atomic.Int64
 		jobs    = make(chan job, int(min(p.rate*p.length.Seconds()+1, maxWaiting)))
 	)
-	for range p.concurrency {
-		places.Go(func() {
-			for j := range jobs {
-				record.add(p.attempt(working, do, j, record.began))
-				pending.Add(-1)
-			}
-		})
+	place := func() {
+		for j := range jobs {
+			record.add(p.attempt(working, do, j, record.began))
+			pending.Add(-1)
+		}
 	}
 	for number := int64(0); err == nil && p.due(number) < p.length; number++ {
 		if err = timer.wait(p.due(number) - time.Since(record.began)); err != nil || ctx.Err() != nil {
 			break
 		}
+		// Opening all places at the start would hold up the first operations.
+		wanted := pending.Add(1)
+		if opened < min(wanted, int64(p.concurrency)) {
+			opened++
+			places.Go(place)
+		}
 		select {
-		case jobs <- job{number, pending.Add(1) > int64(p.concurrency)}:
+		case jobs <- job{number, wanted > opened}:
 		default:
 			pending.Add(-1)
 			record.add(outcome{latency: p.timeout, delay: p.timeout, crowded: true, err: errNotSent})

@@ -9,24 +9,22 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/weft/weft/client"
 	"github.com/weft/weft/protocol"
 )
 
-// dialPatience is shorter than a client's, since a system that is to be loaded should be up.
-const dialPatience = 3 * time.Second
-
 // system is where the user's central services are.
 type system struct{ dir, central string }
 
 // dial finds them as weft does, but reads no weft.toml.
-func (s system) dial(ctx context.Context) (*client.Client, error) {
+func (s system) dial(ctx context.Context, patience time.Duration) (*client.Client, error) {
 	if s.dir != "" && s.central != "" {
 		return nil, errors.New("--central cannot go with --dir; give only one")
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	label := client.WithLabel("weft-bench load")
 	if address := cmp.Or(s.central, os.Getenv("WEFT_CENTRAL")); s.dir == "" && address != "" {
@@ -44,11 +42,17 @@ func (s system) dial(ctx context.Context) (*client.Client, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; run this as the user who started Weft, or use --central and $WEFT_TOKEN", err)
 	}
-	c, err := client.Dial(ctx, socketAddress, label, client.WithTokenSource(tokens), client.WithDialer(dialerIn(dir)))
-	if err != nil && ctx.Err() != nil {
+	// A client would keep trying a system that has stopped.
+	if probe, err := dialerIn(dir)(ctx, socketAddress); err == nil {
+		probe.Close()
+	} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, absent
 	}
-	return c, err
+	c, err := client.Dial(ctx, socketAddress, label, client.WithTokenSource(tokens), client.WithDialer(dialerIn(dir)))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to central services in %s: %w", dir, err)
+	}
+	return c, nil
 }
 
 const (
@@ -73,8 +77,8 @@ func dialerIn(dir string) func(context.Context, string) (net.Conn, error) {
 }
 
 // httpAddresses returns those of the instances that take requests.
-func (s system) httpAddresses(ctx context.Context) (addresses []string, err error) {
-	c, err := s.dial(ctx)
+func (s system) httpAddresses(ctx context.Context, patience time.Duration) (addresses []string, err error) {
+	c, err := s.dial(ctx, patience)
 	if err != nil {
 		return nil, err
 	}
