@@ -19,7 +19,7 @@ import (
 // plain is weft-bench with these arguments alone, and none of the developer's settings.
 func plain(t *testing.T, line string, env ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(buildDir, "weft-bench"), strings.Fields(line)...)
-	cmd.Dir, cmd.Env = t.TempDir(), append(env, asMain+"=1")
+	cmd.Dir, cmd.Env = t.TempDir(), append([]string{asMain + "=1"}, env...)
 	return cmd
 }
 

@@ -58,7 +58,8 @@ func (s *site) clientsAddress(t *testing.T) {
 	replies := map[string]string{}
 	testenv.Eventually(t, "every instance to answer", func() bool {
 		request := s.request(t, "/peer", "X-Forwarded-For: 192.0.2.1", "X-Forwarded-Proto: http", "Forwarded: for=192.0.2.1")
-		response := testenv.Must(s.web.Do(request.WithContext(httptrace.WithClientTrace(t.Context(), trace))))
+		response, err := s.web.Do(request.WithContext(httptrace.WithClientTrace(t.Context(), trace)))
+		must(t, err)
 		defer response.Body.Close()
 		name, rest, _ := strings.Cut(string(testenv.Must(io.ReadAll(response.Body))), " ")
 		replies[name] = response.Proto + " " + rest
@@ -72,14 +73,16 @@ func (s *site) clientsAddress(t *testing.T) {
 }
 
 func (s *site) redirect(t *testing.T) {
-	response := testenv.Must(systemtest.Web.Transport.RoundTrip(testenv.Must(http.NewRequest(http.MethodGet, "http://"+s.plain+"/a%20b?c=d", nil))))
+	response, err := systemtest.Web.Transport.RoundTrip(testenv.Must(http.NewRequest(http.MethodGet, "http://"+s.plain+"/a%20b?c=d", nil)))
+	must(t, err)
 	defer response.Body.Close()
 	contains(t, response.Status+" "+response.Header.Get("Location"), "308 Permanent Redirect https://"+s.https+"/a%20b?c=d")
 }
 
 func (s *site) stickiness(t *testing.T) {
 	for range names {
-		response := testenv.Must(s.web.Do(s.request(t, "/login")))
+		response, err := s.web.Do(s.request(t, "/login"))
+		must(t, err)
 		home, failure, _ := strings.Cut(string(testenv.Must(io.ReadAll(response.Body))), " ")
 		response.Body.Close()
 		if cookies := response.Cookies(); len(cookies) != 1 || !cookies[0].Secure {
@@ -113,7 +116,7 @@ func (s *site) webSockets(t *testing.T) {
 	defer frames.Close()
 	request := s.request(t, "/socket", ":protocol: websocket", "Sec-WebSocket-Version: 13").WithContext(ctx)
 	request.Method, request.Body = http.MethodConnect, input
-	response, err := newer.RoundTrip(request)
+	response, err := newer.RoundTrip(request) //nolint:staticcheck // net/http refuses the field :protocol
 	must(t, err)
 	defer response.Body.Close()
 	testenv.Must(io.WriteString(frames, maskedHello))
@@ -121,12 +124,14 @@ func (s *site) webSockets(t *testing.T) {
 }
 
 func (s *site) compression(t *testing.T) {
-	large := testenv.Must(s.web.Do(s.request(t, "/large")))
+	large, err := s.web.Do(s.request(t, "/large"))
+	must(t, err)
 	defer large.Body.Close()
 	if body := string(testenv.Must(io.ReadAll(large.Body))); !large.Uncompressed || body != strings.Repeat("word ", 100_000) || large.Trailer.Get("Count") != "100000" {
 		t.Errorf("%d bytes with %v and %v", len(body), large.Header, large.Trailer)
 	}
-	stream := testenv.Must(s.web.Do(s.request(t, "/events")))
+	stream, err := s.web.Do(s.request(t, "/events"))
+	must(t, err)
 	defer stream.Body.Close()
 	if line, err := bufio.NewReader(stream.Body).ReadString('\n'); !stream.Uncompressed || line != "data: first\n" {
 		t.Errorf("%q with %v: %v", line, stream.Header, err)

@@ -74,7 +74,7 @@ func declareQueues(mux *http.ServeMux) {
 
 	ledgers := app.RegisterSlots(
 		app.Queue{Name: "ledger", Parallel: 8, Routes: app.Priorities{"/ledger": app.Normal}},
-		func(ctx context.Context) (*Ledger, error) { return dialLedger(ctx) },
+		dialLedger,
 		func(l *Ledger) { l.Close() },
 	)
 	mux.HandleFunc("/ledger", func(w http.ResponseWriter, r *http.Request) {

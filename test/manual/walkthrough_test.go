@@ -40,7 +40,8 @@ func TestGettingStarted(t *testing.T) {
 	}
 	shell := exec.Command(testenv.Program(t, "bash"), "-c", script+"wait\n")
 	shell.Dir = home
-	shell.Env = append(testenv.GoBuild().Env, "checkout="+docpage.Root(), "no_proxy=127.0.0.1",
+	shell.Env = testenv.GoBuild().Env
+	shell.Env = append(shell.Env, "checkout="+docpage.Root(), "no_proxy=127.0.0.1",
 		"PATH="+filepath.Dir(systemtest.Build(t, "cmd/weft"))+":"+os.Getenv("PATH"),
 		// The checkout's own packages have brought every module into the cache. Linking is quicker without symbols.
 		"GOPROXY=off", "GOSUMDB=off",

@@ -82,17 +82,17 @@ func setup(reports []*Report) string {
 		}
 		return strings.Join(values, " ")
 	}
-	text := "## Setup\n\n"
+	var items []string
 	for _, fact := range []string{date, hardware, pinned} {
 		if value := take(fact); value != "" {
-			text += "- " + fact + ": " + value + "\n"
+			items = append(items, fact+": "+value)
 		}
 	}
 	var versions []string
 	for _, name := range slices.Sorted(maps.Keys(facts)) {
 		versions = append(versions, name+" "+take(name))
 	}
-	return text + "- Versions: " + strings.Join(versions, ", ") + "\n- " + spreadNote + "\n"
+	return "## Setup\n\n" + bullets(append(items, "Versions: "+strings.Join(versions, ", "), spreadNote))
 }
 
 // leads returns the ratios of a suite's first contender to its peers, which are the rows that do not begin with its name.

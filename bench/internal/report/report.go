@@ -112,15 +112,17 @@ func (r *Report) Finish() { fmt.Fprint(r.markdown, r.Setup()) }
 
 // Setup is what Finish prints.
 func (r *Report) Setup() string {
-	text := fmt.Sprintf("### Setup\n\n- Command: `%s`\n- Hardware: %s\n- Versions: %s\n", r.Command, r.Hardware, r.versions())
+	items := []string{"Command: `" + r.Command + "`", fmt.Sprint("Hardware: ", r.Hardware), "Versions: " + r.versions()}
 	for _, skipped := range r.Skipped {
-		text += "- Skipped " + skipped + "\n"
+		items = append(items, "Skipped "+skipped)
 	}
 	if slices.ContainsFunc(r.Tables, Table.hasSpread) {
-		text += "- " + spreadNote + "\n"
+		items = append(items, spreadNote)
 	}
-	return text
+	return "### Setup\n\n" + bullets(items)
 }
+
+func bullets(items []string) string { return "- " + strings.Join(items, "\n- ") + "\n" }
 
 const spreadNote = "In brackets are the quartiles: half of the rounds were between them."
 

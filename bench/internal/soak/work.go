@@ -136,7 +136,7 @@ func (t *target) webSockets() step {
 		if err != nil {
 			return err
 		}
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		return echoes(1<<10, func(message []byte) ([]byte, error) {
 			if err := conn.Write(ctx, websocket.MessageBinary, message); err != nil {
 				return nil, err

@@ -37,7 +37,10 @@ const (
 )
 
 // DaemonClass counts the messages that have a body, and replies with the field DaemonCount.
-const DaemonClass, DaemonCount = "counter", "count"
+const (
+	DaemonClass = "counter"
+	DaemonCount = "count"
+)
 
 // sessionIdle lets abandoned sessions expire many times in a run, and outlasts a stall.
 const sessionIdle = 2 * time.Minute
@@ -56,7 +59,7 @@ func Serve(name string) error {
 	mux.HandleFunc(WebSocketPath, echoMessage)
 	mux.Handle(CountPath, app.Sessions(answering(count), sessions))
 	mux.Handle(LogoutPath, app.Sessions(answering(func(r *http.Request, _ []byte) ([]byte, error) { return nil, app.Logout(r.Context()) }), sessions))
-	mux.Handle(CachePath, answering(cached(app.NewCache[[]byte]("values", app.CacheOptions{Size: 1 << 20, TTL: time.Minute}))))
+	mux.Handle(CachePath, cached(app.NewCache[[]byte]("values", app.CacheOptions{Size: 1 << 20, TTL: time.Minute})))
 	if err := app.ListenAndServe("127.0.0.1:0", mux); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
@@ -94,7 +97,7 @@ func echoMessage(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	ctx := context.WithoutCancel(r.Context()) // a drain waits for this one message
 	if kind, message, err := conn.Read(ctx); err == nil {
 		_ = conn.Write(ctx, kind, message) // the client checks the reply

@@ -70,15 +70,15 @@ func (c *controller) reloadAudited(ctx context.Context, order ReloadOrder) (Relo
 		return done, c.audit(actionReload, "weft reload", fmt.Errorf("not reloaded: %w", err))
 	}
 	c.log.Info("reloaded", "binary", done.Binary, "version", done.Version, "applied", strings.Join(done.Applied, ","))
-	detail := "weft reload to " + done.Version
+	details := []string{"weft reload to " + done.Version}
 	if len(done.Applied) > 0 {
-		detail += "; applied " + strings.Join(done.Applied, ", ")
+		details = append(details, "applied "+strings.Join(done.Applied, ", "))
 	}
 	for _, left := range done.Unapplied {
 		c.log.Warn("a changed setting is not applied", "key", left.Key, "reason", left.Reason)
-		detail += "; not applied " + left.Key
+		details = append(details, "not applied "+left.Key)
 	}
-	return done, c.audit(actionReload, detail, nil)
+	return done, c.audit(actionReload, strings.Join(details, "; "), nil)
 }
 
 // reload goes on without its caller once the new ICM has been started.

@@ -89,12 +89,13 @@ func (c *connection) send(frame framepipe.Frame) {
 }
 
 func (c *connection) handle(frame protocol.Frame) error {
-	if frame.Type == protocol.TypeSessionPing {
+	switch {
+	case frame.Type == protocol.TypeSessionPing:
 		c.signal(frame.Type)
 		return nil
-	} else if !frame.Type.Known() {
+	case !frame.Type.Known():
 		return nil
-	} else if frame.Type != protocol.TypeSessionRequest {
+	case frame.Type != protocol.TypeSessionRequest:
 		return protocol.Errorf(protocol.CodeInvalid, "a connection for sessions cannot carry a frame of type %#02x", uint8(frame.Type))
 	}
 	e := event{peer: &c.Peer}
