@@ -51,7 +51,7 @@ func newTransport(n *Node) *transport {
 	t.incoming = feed.New(feed.Address(n.options.Identity.Self.Text()))
 	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: stream{t.incoming, t}, Logger: hclog.NewNullLogger(), MaxPool: 2, Timeout: callTimeout,
-		MaxRPCsInFlight: 1, // a leadership has one entry in flight
+		MaxRPCsInFlight: 1, // no pipeline, which would bypass AppendEntries and its wait for the sync
 	})
 	return t
 }
