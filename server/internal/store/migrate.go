@@ -41,7 +41,7 @@ CREATE TABLE audit (
 	failure TEXT NOT NULL
 );
 ` + deployTables + ";" + daemonTables + sessionTables,
-	consoleTables,
+	consoleTables + sessionsByUser,
 }
 
 // version returns the version of the schema, or refuses one that steps do not reach.

@@ -15,3 +15,6 @@ CREATE TABLE sessions (
 CREATE INDEX sessions_by_expiry ON sessions (expires_ms);
 CREATE TABLE session_counts (app TEXT NOT NULL PRIMARY KEY, total BIGINT NOT NULL);
 `
+
+// sessionsByUser, in migration 3, leaves out the anonymous sessions, which are most.
+const sessionsByUser = `CREATE INDEX sessions_by_user ON sessions (user_name, app, number) WHERE user_name <> '';`

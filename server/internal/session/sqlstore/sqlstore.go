@@ -24,9 +24,6 @@ const (
 	pageRows       = 1000
 )
 
-// indexByUser is no migration, so that an earlier release can still open the database. Without it, finding a user's sessions reads all.
-const indexByUser = `CREATE INDEX IF NOT EXISTS sessions_by_user ON sessions (user_name, app, number) WHERE user_name <> ''`
-
 // statement has a text for each size.
 type statement struct {
 	texts      [statementSizes]string
@@ -85,9 +82,6 @@ func (s *Store) Recover() (_ map[string]int, err error) {
 	if s.fence.Token == 0 {
 		if s.fence.Token, err = s.newToken(s.life); err != nil {
 			return nil, err
-		}
-		if err := s.db.Fenced(s.life, s.fence, func(tx *store.Tx) error { _, err := tx.Exec(indexByUser); return err }); err != nil {
-			s.log.Debug("sessions have no index by user until the next start", "error", err)
 		}
 	}
 	if err := s.db.Fenced(s.life, s.fence, func(*store.Tx) error { return nil }); err != nil {
@@ -229,7 +223,7 @@ func (s *Store) List(ctx context.Context, filter protocol.SessionFilter) (page p
 		and("number = $%d", int64(filter.Handle))
 	}
 	if filter.User != "" {
-		and("user_name = $%d AND user_name <> ''", filter.User) // the second part admits indexByUser
+		and("user_name = $%d AND user_name <> ''", filter.User) // the second part admits the index
 	}
 	err = s.db.Each(ctx, func(rows *sql.Rows) error {
 		var info protocol.SessionInfo
