@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"github.com/weft/weft/server/internal/priority"
@@ -18,11 +19,7 @@ const (
 
 // returnMemory gives back what moving a binary took. Idle central services would otherwise keep it.
 func (s *Service) returnMemory() {
-	defer func() {
-		if s.moving.Swap(false) {
-			priority.GiveWay(false)
-		}
-	}()
+	defer s.threads.shorten(false)
 	if s.life.Err() != nil {
 		return
 	}
@@ -31,5 +28,20 @@ func (s *Service) returnMemory() {
 	if metrics.Read(live); live[0].Value.Uint64() < smallHeap {
 		runtime.GC() // a pool lets go only at the second collection
 		debug.FreeOSMemory()
+	}
+}
+
+// timeSlices are those of the process's threads, which are short while a binary moves.
+type timeSlices struct {
+	mutex sync.Mutex
+	short bool
+}
+
+func (t *timeSlices) shorten(short bool) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.short != short {
+		t.short = short
+		priority.GiveWay(short)
 	}
 }

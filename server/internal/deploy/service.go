@@ -37,7 +37,7 @@ type Service struct {
 	shelf   *binaries.Shelf
 	known   knownInstances
 	untidy  chan struct{}
-	moving  atomic.Bool
+	threads timeSlices
 	moved   *time.Timer // runs returnMemory after the last chunk
 
 	loaded   chan struct{} // closed once shelf and view are there
@@ -88,7 +88,9 @@ func (s *Service) Close() {
 	s.stop()
 	s.changing.Unlock()
 	s.running.Wait()
-	if s.moved.Stop(); s.shelf != nil {
+	s.moved.Stop()
+	s.threads.shorten(false) // the process lives on as a follower
+	if s.shelf != nil {
 		s.shelf.Close()
 	}
 }

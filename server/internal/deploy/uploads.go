@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 
 	"github.com/weft/weft/server/internal/catalog"
-	"github.com/weft/weft/server/internal/priority"
 )
 
 func (s *Service) beginUpload(ctx context.Context, upload catalog.Upload) (string, error) {
@@ -54,8 +53,6 @@ func (s *Service) readChunk(ctx context.Context, input []byte) ([]byte, error) {
 // transfer marks a call that moves or checks a binary, until it calls the result.
 func (s *Service) transfer() (done func()) {
 	s.moved.Stop()
-	if !s.moving.Swap(true) {
-		priority.GiveWay(true) // all threads: reading the chunks and collecting them is as much work as the calls
-	}
+	s.threads.shorten(true) // of all threads: reading the chunks and collecting them is as much work as the calls
 	return func() { s.moved.Reset(transferPause) }
 }
