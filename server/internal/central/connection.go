@@ -74,7 +74,7 @@ func (c *connection) serve(surplus bool) {
 	}
 	if fatal, ok := errors.AsType[*protocol.Error](err); ok {
 		c.server.refusals.note(c.server.log, c.socket.RemoteAddr().String(), fatal, time.Now())
-		TurnAway(c.socket, c.stream, fatal)
+		TurnAway(rawsocket.Unwrap(c.socket), c.stream, fatal)
 	}
 }
 
