@@ -30,7 +30,7 @@ type link struct {
 	writing    bool
 	gathering  bool // the writer has been told of out
 
-	lastAnswered uint64 // the highest Seq
+	lastAnswered uint64 // the highest Seq so far; the answer to a lower one has waited
 
 	heard       bool // a frame, since the last pulse
 	quietPulses int
@@ -243,7 +243,8 @@ func (c *Client) dispatch(l *link) error {
 		case reply.Event != nil:
 			c.observe(&reply)
 		case reply.Stream != 0:
-			waited, l.lastAnswered = waited || reply.Seq < l.lastAnswered, max(l.lastAnswered, reply.Seq)
+			waited = waited || reply.Seq < l.lastAnswered
+			l.lastAnswered = max(l.lastAnswered, reply.Seq)
 			c.answer(&reply)
 		case reply.Seq == c.renewal.seq && reply.Err == nil:
 			c.renewed(c.renewal.sent)
@@ -253,7 +254,7 @@ func (c *Client) dispatch(l *link) error {
 
 // shareOf returns a link's share after some of the active calls were answered. waited says that a later call had overtaken one.
 func shareOf(active, answered int, waited bool) int {
-	if waited && answered <= 2 {
+	if waited && answered <= 2 { // a release, and the grant to the next holder
 		return handOffShare
 	}
 	// Many callers go in two halves, so that the server works on one while this process works on the other.

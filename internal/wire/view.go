@@ -33,6 +33,7 @@ func TextOf(memory []byte) string { return unsafe.String(unsafe.SliceData(memory
 func BytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
 // Unzeroed is make([]byte, 0, room) for a caller that will append exactly so much, and spares clearing it first.
+// What it leaves unfilled holds old contents of the heap.
 func Unzeroed(room int) []byte {
 	if room == 0 {
 		return nil
