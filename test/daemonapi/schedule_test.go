@@ -33,7 +33,7 @@ func (r rig) deploy(schedules ...string) {
 }
 
 func TestEachTickRunsOnceWhateverItsOutcome(t *testing.T) {
-	r := up(t, "app.workers = 2", "plain"+everySecond, "failing"+everySecond, "panicking"+everySecond, "overrunning"+everySecond)
+	r := up(t, "app.workers = 2", "plain"+everySecond, "failing"+everySecond, "panicking"+everySecond, "overrunning"+everySecond, "impatient"+everySecond)
 	runs := map[string]func() (string, int){}
 	codes := map[string]protocol.DaemonFailureCode{"plain": 0, "failing": 101, "panicking": 103, "overrunning": 104}
 	for name := range codes {
@@ -56,6 +56,7 @@ func TestEachTickRunsOnceWhateverItsOutcome(t *testing.T) {
 		})
 	}
 	r.await("schedule/overrunning", "has skipped ticks", func(d client.DaemonDetails) bool { return d.Saved.Get("skipped") != "0" })
+	r.await("schedule/impatient", "skips late ticks", func(d client.DaemonDetails) bool { return d.Saved.Get("outcome") == "too late" })
 	r.weft("daemon start schedule", 1, "starts by itself")
 }
 

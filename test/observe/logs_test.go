@@ -95,6 +95,7 @@ func levelChanges(t *testing.T, s *systemtest.System) {
 	awaitLevels(t, s, "info info info debug debug")
 	say(t, s, "heard")
 	s.AwaitOutput(`DEBUG whisper text=heard`)
+	s.AwaitOutput(`level=DEBUG msg=own text=heard`)
 	stdout(t, s, "log-level", "debug")
 	stdout(t, s, "log-level", "error", "subject/2")
 	awaitLevels(t, s, "debug debug debug debug error")

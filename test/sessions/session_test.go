@@ -21,6 +21,8 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 	b.expect(t, "/logout", "", 200, "")
 	b.expect(t, "/set", "note="+strings.Repeat("x", 64<<10), 500, "the limit is 65536")
 	b.expect(t, "/late", "note=late", 200, "too late to set the session's cookie")
+	b.expect(t, "/delete", "", 200, "")
+	b.expect(t, "/user", "", 200, "")
 	if b.cookie != "" || len(listed(s)) != 0 {
 		t.Fatal("a visitor who stored nothing has a session")
 	}
@@ -46,6 +48,7 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 		t.Errorf("a login behind a TLS proxy sets %v", c)
 	}
 	before.expect(t, "/get", "", 200, "")
+	before.expect(t, "/user", "", 200, "")
 	for range 10 {
 		if r := b.expect(t, "/get", "", 200, "confidential"); r.worker != home || r.header.Get("Vary") != "Cookie" {
 			t.Fatalf("the session was on worker %d, and now: %v", home, r.header)
@@ -59,6 +62,10 @@ func TestCookiesAndTheirWorkers(t *testing.T) {
 	if contains(t, listing, "subject", "alice"); strings.Contains(listing, "confidential") || strings.Contains(listing, id[:8]) {
 		t.Errorf("the listing gives too much away:\n%s", listing)
 	}
+	b.expect(t, "/delete", "", 200, "")
+	b.expect(t, "/get", "", 200, "")
+	b.expect(t, "/user", "", 200, "alice")
+	b.expect(t, "/set", "note=again", 200, "")
 	handle := listed(s, "--user", "alice")[0].Handle.String()
 	for _, bad := range [][]string{{}, {"--all"}, {"--app", "subject"}, {id}, {"0000000000000001"}} {
 		if output, err := s.Command(append([]string{"sessions", "end"}, bad...)...).CombinedOutput(); err == nil || strings.Contains(string(output), id) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"testing"
 	"time"
 
@@ -20,8 +21,8 @@ type herald struct {
 	heard chan<- string
 }
 
-func (h herald) OnStart(*app.DaemonContext) error {
-	h.heard <- "started"
+func (h herald) OnStart(c *app.DaemonContext) error {
+	h.heard <- c.Name() + " started"
 	return nil
 }
 
@@ -34,11 +35,14 @@ func (h herald) OnMessage(c *app.DaemonContext, m app.DaemonMessage) error {
 }
 
 func TestDaemonsBeginAfreshInEachTest(t *testing.T) {
-	for round := range 2 {
-		t.Run(fmt.Sprint(round), func(t *testing.T) {
+	for name, autostart := range map[string]app.DaemonOption{
+		"town":                                app.Autostart("town", pcp.Message{}),
+		"town@" + testenv.Must(os.Hostname()): app.AutostartPerInstance("town", pcp.Message{}),
+	} {
+		t.Run(name, func(t *testing.T) {
 			heard := make(chan string, 2)
 			apptest.Start(t, func() http.Handler {
-				app.RegisterDaemon("herald", func() app.Daemon { return herald{heard: heard} }, app.Autostart("town", pcp.Message{}))
+				app.RegisterDaemon("herald", func() app.Daemon { return herald{heard: heard} }, autostart)
 				return nil
 			}, apptest.Fake[greeter](text("hear, ")))
 			expectHeard := func(want string) {
@@ -51,8 +55,8 @@ func TestDaemonsBeginAfreshInEachTest(t *testing.T) {
 					t.Fatalf("%q did not come", want)
 				}
 			}
-			expectHeard("started")
-			_, err := app.Daemons().Daemon("herald/town").Send(t.Context(), pcp.Message{}.With("to", "all"))
+			expectHeard(name + " started")
+			_, err := app.Daemons().Daemon("herald/"+name).Send(t.Context(), pcp.Message{}.With("to", "all"))
 			must(t, err)
 			expectHeard("hear, all")
 		})

@@ -68,11 +68,12 @@ func main() {
 	app.RegisterDaemon("echo", func() app.Daemon { return echo{} })
 	for _, schedule := range os.Args[1:] {
 		name, expression, _ := strings.Cut(schedule, "=")
-		limit := app.DefaultRunLimit
-		if name == "overrunning" {
-			limit = 1500 * time.Millisecond
+		options := map[string][]app.ScheduleOption{
+			"overrunning": {app.RunLimit(1500 * time.Millisecond)},
+			"impatient":   {app.SkipIfLate(time.Nanosecond)},
+			"plain":       {app.SkipIfLate(time.Hour)},
 		}
-		app.Schedule(name, expression, "UTC", run(name), app.RunLimit(limit))
+		app.Schedule(name, expression, "UTC", run(name), options[name]...)
 	}
 	bridge := app.Bridge(route, app.BridgeOptions{Origins: []string{"https://friend.example"}, MaxMessage: 1000})
 	err := app.ListenAndServe("127.0.0.1:0", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -97,6 +97,7 @@ func main() {
 	}), app.SessionOptions{}))
 	http.HandleFunc("/say", func(_ http.ResponseWriter, r *http.Request) {
 		slog.Debug("whisper", "text", r.FormValue("text"))
+		slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: app.LogLevel()})).Debug("own", "text", r.FormValue("text"))
 		fmt.Println(r.FormValue("text"))
 	})
 	http.HandleFunc("/flood", func(_ http.ResponseWriter, r *http.Request) {

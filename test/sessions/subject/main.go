@@ -42,6 +42,14 @@ func main() {
 		return err
 	})
 	handle("/set", func(_ http.ResponseWriter, r *http.Request) error { return note.Set(r.Context(), r.FormValue("note")) })
+	handle("/delete", func(_ http.ResponseWriter, r *http.Request) error { return note.Delete(r.Context()) })
+	handle("/user", func(w http.ResponseWriter, r *http.Request) error {
+		user, err := app.SessionUser(r.Context())
+		if err == nil {
+			fmt.Fprint(w, user)
+		}
+		return err
+	})
 	handle("/careless", func(w http.ResponseWriter, r *http.Request) error {
 		_ = note.Set(r.Context(), r.FormValue("note"))
 		fmt.Fprint(w, "saved")
