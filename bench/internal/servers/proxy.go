@@ -94,7 +94,7 @@ func (p Proxy) start(ctx context.Context, r *rig.Rig, setup Setup, path string) 
 		return nil, err
 	}
 
-	cmd := exec.Command(r.Self, append([]string{site.PlainCommand}, settings.Sockets...)...)
+	cmd := netHTTPCommand(r, append([]string{site.PlainCommand}, settings.Sockets...)...)
 	cmd.Dir = dir
 	backend, err := r.Start(setup.CPUs, cmd)
 	if err != nil {

@@ -129,5 +129,11 @@ func NetHTTP(ctx context.Context, r *rig.Rig, setup Setup) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Address: address}
-	return s, s.startFront(ctx, r, setup.CPUs, exec.Command(r.Self, cmp.Or(setup.Command, site.PlainCommand), address.String()), s.answers(ctx, site.SmallPath))
+	return s, s.startFront(ctx, r, setup.CPUs, netHTTPCommand(r, cmp.Or(setup.Command, site.PlainCommand), address.String()), s.answers(ctx, site.SmallPath))
+}
+
+func netHTTPCommand(r *rig.Rig, args ...string) *exec.Cmd {
+	cmd := exec.Command(r.Self, args...)
+	cmd.Env = append(cmd.Environ(), PeerGC())
+	return cmd
 }

@@ -48,8 +48,8 @@ func FindNATS(r *rig.Rig) (Starter, error) {
 	return Program(path, []string{PeerGC()}, func(host, port string) []string { return []string{"--addr", host, "--port", port} }), err
 }
 
-// PeerGC is the setting of the garbage collector for gRPC and NATS, clients included. Both
-// allocate for each message, and gain much from fewer collections. The user's own setting prevails.
+// PeerGC is the setting of the garbage collector for peers in Go, clients included. They
+// allocate for each request, and gain from fewer collections. The user's own setting prevails.
 func PeerGC() string { return "GOGC=" + cmp.Or(os.Getenv("GOGC"), "800") }
 
 // Program starts a server that is ready once it accepts connections.

@@ -11,9 +11,8 @@ func TestBallastYieldsToTheOperatorsPace(t *testing.T) {
 	}{{"", "", ballastSize}, {"100", "", 0}, {"", "64MiB", 0}} {
 		t.Setenv("GOGC", test.percent)
 		t.Setenv("GOMEMLIMIT", test.limit)
-		var b ballast
-		if b.load(); len(b.weight) != test.want {
-			t.Errorf("with GOGC=%q and GOMEMLIMIT=%q the ballast has %d bytes, not %d", test.percent, test.limit, len(b.weight), test.want)
+		if got := len(newBallast()); got != test.want {
+			t.Errorf("with GOGC=%q and GOMEMLIMIT=%q the ballast has %d bytes, not %d", test.percent, test.limit, got, test.want)
 		}
 	}
 }

@@ -41,7 +41,6 @@ func (x *exchange) decodeCall(payload []byte, owned bool) error {
 func (x *exchange) serveCall(memory *scratch) {
 	w, c := x.link.worker, x.call
 	w.counters[counters.Calls].Add(1)
-	w.ballast.load()
 	ctx := client.WithCaller(&x.context, client.Caller{Token: c.token, Tenant: c.head.Tenant, User: c.head.User})
 	var output []byte
 	err := errGoexit

@@ -60,7 +60,7 @@ type worker struct {
 	channel   *control.Channel
 	settings  control.WorkerSettings
 	counters  *shm.CounterRow
-	ballast   ballast
+	ballast   []byte
 
 	program    Program
 	joined     chan struct{} // closed once settings and counters are set
@@ -199,7 +199,7 @@ func (w *worker) settle(start control.Message) error {
 	if err != nil {
 		return err
 	}
-	w.settings, w.counters = start.Worker, &table.Rows[0]
+	w.settings, w.counters, w.ballast = start.Worker, &table.Rows[0], newBallast()
 	// The program may use up all descriptors, and the next ICM must still get its links.
 	w.channel.Reserve(w.settings.Loops * (control.LinkFiles + 1))
 	close(w.joined)
