@@ -73,12 +73,8 @@ func TestCountersThroughFaults(t *testing.T) {
 			func() { resume = systemtest.Pause(t, worker("b")) }, // past its lease
 			func() { c.instances["a"].Signal(syscall.SIGKILL) },
 		}
-		messages := 100_000
-		if database != "" {
-			messages /= 5 // every fault still strikes under load
-		}
 		for _, fault := range faults {
-			l.during(messages/len(faults), fault)
+			l.during(100_000/len(faults), fault)
 		}
 		l.check()
 		resume()

@@ -20,11 +20,7 @@ func TestFiftyDeploysAndRollbacksLoseAndRepeatNoRequest(t *testing.T) {
 		s := start(t, setup{instances: 3, config: noProbation, database: url})
 		finish := s.load(s.urls()...)
 		history := []string{"v1"}
-		rounds := 50
-		if url != "" {
-			rounds = 18 // enough to drop old releases; the database plays no part in a switch of workers
-		}
-		for round := range rounds {
+		for round := range 50 {
 			if round%3 == 2 {
 				s.Run("rollback", "shop")
 				history = history[:len(history)-1]
