@@ -18,7 +18,7 @@ import (
 const (
 	// aheadSize holds most requests. It is no power of two, so that the buffers do not all begin in one cache set.
 	aheadSize = 8<<10 - 64
-	// maxHeldReply is where copying outweighs the system call.
+	// maxHeldReply keeps a long copy from holding up the other replies of its batch.
 	maxHeldReply = 16 << 10
 )
 

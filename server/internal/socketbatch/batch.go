@@ -12,7 +12,7 @@ import (
 const (
 	// Size is the most calls in a batch.
 	Size = 64
-	// leastForRing is where the ring begins to cost less than plain calls.
+	// leastForRing keeps the smallest batches, which have little to share, off the ring.
 	leastForRing = 3
 
 	flags = unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
